@@ -1,0 +1,3 @@
+from sessrec_spark.cli import main
+
+main()

@@ -1,0 +1,59 @@
+"""The `sessrec` program: its commands and its exit codes."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from sessrec_spark import console
+from sessrec_spark.cli import datasets, evaluation, models, studies
+from sessrec_spark.errors import GateFailed, InputError
+from sessrec_spark.version import __version__
+
+BAD_INPUT = 2
+GATE_FAILED = 3
+
+app = typer.Typer(
+    help="Exact splits and trustworthy metrics for session-based recommendation, on Spark.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in (datasets, models, evaluation, studies):
+    app.add_typer(module.commands)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        console.show(f"sessrec-spark {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    try:
+        app(arguments, prog_name="sessrec")
+    except InputError as error:
+        console.fail(str(error))
+        sys.exit(BAD_INPUT)
+    except GateFailed as error:
+        console.fail(str(error))
+        sys.exit(GATE_FAILED)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        remedy = "Check the path, its permissions and the free space"
+        console.fail(str(InputError(str(error.strerror), remedy, str(error.filename))))
+        sys.exit(BAD_INPUT)
+    sys.exit(0)

@@ -1,0 +1,5 @@
+"""The commands that score predictions."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The commands that make predictions."""
+
+import typer
+
+commands = typer.Typer()

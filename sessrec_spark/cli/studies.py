@@ -1,0 +1,5 @@
+"""The commands that span several datasets."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,1 @@
+"""The stored dataset, and its conversion from and to the papers' files."""

@@ -1,0 +1,104 @@
+"""`manifest.json`: what a dataset is, how it was made, and which files belong to it."""
+
+import json
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from sessrec_spark.errors import InputError
+from sessrec_spark.schema import ExampleOrder, IdType, Step
+from sessrec_spark.storage.filesystem import Storage, join
+from sessrec_spark.storage.outputs import require_files
+from sessrec_spark.version import __version__
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+
+class Counts(BaseModel):
+    train_examples: int = 0
+    test_examples: int = 0
+    train_sessions: int = 0
+    test_sessions: int = 0
+    items: int = 0
+    train_clicks: int = 0
+    test_clicks: int = 0
+    repeat_targets: int = 0  # test targets that occur in their prefix
+    unseen_targets: int = 0  # test targets with no click in train
+
+
+class Period(BaseModel):
+    first: datetime
+    last: datetime
+
+
+class Table(BaseModel):
+    rows: int
+    files: dict[str, int]  # sizes in bytes
+
+
+class Terms(BaseModel):
+    """How the dataset's paper writes the hit rate."""
+
+    hit_rate: str = "HR"
+    percent: bool = False
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    tool_version: str = __version__
+    name: str
+    kind: Literal["static", "stream", "collection"] = "static"
+    protocol: dict[str, Any] | None = None  # None for an imported dataset
+    item_type: IdType = "long"
+    session_type: IdType = "long"
+    example_order: ExampleOrder | Literal["time"] = "longest-first"
+    max_prefix: int | None = None
+    sessions_known: bool = True  # if not, each example stands in a session of its own
+    terms: Terms = Terms()
+    compared_with: str | None = None  # the published split whose rules were followed
+    published_split: str | None = None  # the same, if the counts agree too
+    counts: Counts = Counts()
+    train_period: Period | None = None  # None where the source has no times
+    test_period: Period | None = None
+    sources: list[str] = []
+    steps: list[Step] = []
+    notes: list[str] = []
+    split_id: str = ""
+    train_id: str = ""
+    tables: dict[str, Table] = {}
+    children: list[str] = []  # a collection's folds, as paths below it
+    validation: str | None = None
+
+
+def is_dataset(storage: Storage, path: str) -> bool:
+    """Whether `path` is meant as a dataset, whole or not, rather than as a plain table."""
+    found = storage.entry(path)
+    parts = {MANIFEST, "examples", "train", "folds"}
+    return bool(found and found.is_folder and parts & {c.name for c in storage.children(path)})
+
+
+def read_manifest(storage: Storage, path: str) -> Manifest:
+    """The manifest of the dataset at `path`, once its files are seen to be all there."""
+    found = storage.entry(path)
+    if found is None:
+        raise InputError("there is no such dataset", "Check the path", path)
+    remedy = "Make it with sessrec prepare or sessrec import"
+    if not found.is_folder or storage.entry(join(path, MANIFEST)) is None:
+        raise InputError(f"incomplete, or not a dataset: it has no {MANIFEST}", remedy, path)
+    try:
+        content = json.loads(storage.read_bytes(join(path, MANIFEST)))
+        if content["format_version"] > FORMAT_VERSION:
+            problem = f"format version {content['format_version']} is newer than {FORMAT_VERSION}"
+            raise InputError(problem, "Upgrade sessrec-spark", path)
+        manifest = Manifest.model_validate(content)
+    except (ValueError, KeyError, TypeError, ValidationError) as error:
+        raise InputError(f"incomplete: its {MANIFEST} is damaged", remedy, path) from error
+    for name, table in manifest.tables.items():
+        require_files(storage, join(path, name), table.files)
+    return manifest
+
+
+def write_manifest(storage: Storage, path: str, manifest: Manifest) -> None:
+    storage.write_text(join(path, MANIFEST), manifest.model_dump_json(indent=2) + "\n")

@@ -1,0 +1,19 @@
+"""The failures that a user can act on. Anything else is a bug, and keeps its traceback."""
+
+
+class InputError(Exception):
+    """A fault in a file or an argument that its owner can fix. Commands exit with 2."""
+
+    def __init__(
+        self, problem: str, remedy: str, path: str | None = None, place: str | None = None
+    ) -> None:
+        super().__init__(problem, remedy, path, place)
+        self.problem, self.remedy, self.path, self.place = problem, remedy, path, place
+
+    def __str__(self) -> str:
+        where = ", ".join(part for part in (self.path, self.place) if part)
+        return f"{where + ': ' if where else ''}{self.problem}. {self.remedy}."
+
+
+class GateFailed(Exception):
+    """A quality gate did not hold; the report is written. Commands exit with 3."""

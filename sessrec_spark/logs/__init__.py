@@ -1,0 +1,1 @@
+"""Raw logs in any format, read into one table of checked clicks."""

@@ -1,0 +1,82 @@
+"""From a block of clicks to a block of sessions. All of an owner's clicks are in the block."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sessrec_spark import ragged
+from sessrec_spark import schema as col
+from sessrec_spark.protocols.definition import Protocol
+from sessrec_spark.ragged import Integers
+from sessrec_spark.sessions import DATE, FIRST_ROW, ITEMS, ROWS, TIMES, with_column
+
+SECOND = 1_000_000
+
+
+def to_sessions(clicks: pa.Table, protocol: Protocol, *, keep_rows: bool = False) -> pa.Table:
+    if protocol.reader.user:
+        clicks = _cut_by_gap(clicks, round(protocol.reader.gap_seconds * SECOND))
+    clicks, session = _grouped_in_file_order(clicks)
+    sizes = ragged.run_sizes(ragged.changes(session))
+    bounds = ragged.offsets(sizes)
+    date = clicks[col.TIME].to_numpy()[bounds[1:] - 1]
+    if protocol.split.session_date == "last-row-second":
+        date = date // SECOND * SECOND
+    times = _full_times(clicks)
+    order = _click_order(clicks, session, times, protocol.order.clicks)
+    sessions = {
+        col.SESSION_ID: clicks[col.OWNER].take(bounds[:-1]),
+        FIRST_ROW: clicks[col.ROW].take(bounds[:-1]),
+        DATE: date,
+        ITEMS: ragged.nest(clicks[col.ITEM_ID].take(order), sizes),
+        TIMES: ragged.nest(times[order], sizes),
+    }
+    if keep_rows:
+        sessions[ROWS] = ragged.nest(clicks[col.ROW].take(order), sizes)
+    return pa.table(sessions)
+
+
+def _full_times(clicks: pa.Table) -> Integers:
+    times = clicks[col.TIME].to_numpy()
+    return times + clicks[col.OFFSET].to_numpy() if col.OFFSET in clicks.column_names else times
+
+
+def _grouped_in_file_order(clicks: pa.Table) -> tuple[pa.Table, Integers]:
+    # Both sorts are near linear on a log that is already grouped by session, as most are.
+    by_row = np.argsort(clicks[col.ROW].to_numpy(), kind="stable")
+    session = ragged.codes(clicks[col.OWNER].take(by_row))
+    by_session = np.argsort(session, kind="stable")
+    return clicks.take(by_row[by_session]), session[by_session]
+
+
+def _click_order(clicks: pa.Table, session: Integers, times: Integers, rule: str) -> Integers:
+    order = np.arange(len(clicks))
+    if rule == "file":
+        return order
+    key = clicks[col.OFFSET].to_numpy() if rule == "offset" else times
+    is_suspect = (session[1:] == session[:-1]) & (key[1:] <= key[:-1])
+    unsorted = np.flatnonzero(np.isin(session, session[1:][is_suspect]))
+    keys = {"session": session[unsorted], "key": key[unsorted]}
+    if rule == "time-item":
+        keys["item"] = clicks[col.ITEM_ID].take(unsorted)
+    # Arrow's sort is stable, so what is still tied stays in file order.
+    by_keys = pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys])
+    order[unsorted] = unsorted[by_keys.to_numpy()]
+    return order
+
+
+def _cut_by_gap(events: pa.Table, gap: int) -> pa.Table:
+    """Name each session by its user and first event, so that a longer log gives the same ids."""
+    user, times = ragged.codes(events[col.OWNER]), _full_times(events)
+    order = np.lexsort((times, user))
+    events, user, times = events.take(order), user[order], times[order]
+    is_first = ragged.changes(user)
+    is_first[1:] |= np.diff(times) > gap
+    began = pc.replace_substring(
+        pa.array(times[is_first], pa.timestamp("us")).cast(pa.string()), " ", "T"
+    )
+    began = pc.replace_substring_regex(began, r"(\.000)?000$", "")
+    users = ragged.whole(events[col.OWNER].filter(is_first).cast(pa.string()))
+    names = pc.binary_join_element_wise(users, began, "@")
+    sessions = with_column(events, col.OWNER, names.take(np.cumsum(is_first) - 1))
+    return sessions.filter(sessions[col.IS_CLICK])

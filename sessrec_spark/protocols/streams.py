@@ -1,0 +1,68 @@
+"""The tables of a stream: no split, and every click numbered in time order."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import functions as F
+
+from sessrec_spark import ragged
+from sessrec_spark import schema as col
+from sessrec_spark import sessions as ses
+from sessrec_spark.blocks import Block, Blocks, starts
+from sessrec_spark.protocols.catalog import catalog
+from sessrec_spark.protocols.definition import Protocol
+from sessrec_spark.protocols.splits import items_frame
+
+_MICROS = "micros"
+
+
+def stream_tables(sessions: Blocks, protocol: Protocol, caches: ExitStack) -> ses.Tables:
+    """`sessions` are in the protocol's order, and their clicks in time order."""
+    session_type, item_type = protocol.reader.session_type, protocol.reader.item_type
+    first_index = starts(sessions.summarise(lambda block: len(block.rows)))
+
+    def unnest(block: Block) -> Block:
+        clicks = ses.click_rows(block.rows, first_index[block.key])
+        position = clicks[col.POSITION].to_numpy().astype(np.int64)
+        if protocol.examples.targets == "last":
+            sizes = ses.lengths(block.rows)
+            is_last = (position == np.repeat(sizes - 1, sizes)) & (position > 0)
+            clicks = ses.with_column(clicks, col.IS_TARGET, is_last)
+        sizes = np.minimum(position, protocol.examples.max_prefix or position)
+        items = ragged.flat(block.rows[ses.ITEMS])
+        extra = {
+            col.PREFIX: ses.clicks_before(items, np.arange(len(items)), sizes),
+            _MICROS: ragged.flat(block.rows[ses.TIMES]),
+            col.ROW: ragged.flat(block.rows[ses.ROWS]),
+        }
+        return Block(pa.table(dict(zip(clicks.column_names, clicks.columns, strict=True)) | extra))
+
+    ties = [] if protocol.order.clicks == "time-item" else [col.ROW]
+    clicks = sessions.transform(unnest).order_by(_MICROS, *ties, col.SESSION_INDEX, col.POSITION)
+    clicks = clicks.cache(caches)
+    sizes = clicks.summarise(lambda block: (len(block.rows), len(_targets(block))))
+    first_click = starts({key: rows for key, (rows, _) in sizes.items()})
+    first_example = starts({key: targets for key, (_, targets) in sizes.items()})
+
+    def click_rows(block: Block) -> Iterator[pa.Table]:
+        rows = block.rows.drop_columns([col.PREFIX, _MICROS, col.ROW])
+        yield ses.with_column(rows, col.SEQUENCE, np.arange(len(rows)) + first_click[block.key])
+
+    def example_rows(block: Block) -> Iterator[pa.Table]:
+        rows = _targets(block).select([col.SESSION_ID, col.POSITION, col.PREFIX, col.ITEM_ID])
+        ids = pa.array(np.arange(len(rows)) + first_example[block.key])
+        yield rows.rename_columns({col.ITEM_ID: col.TARGET}).add_column(0, col.EXAMPLE_ID, ids)
+
+    test = clicks.to_frame(click_rows, col.clicks_schema(session_type, item_type, stream=True))
+    return ses.Tables(
+        test.where(F.lit(False)),
+        test,
+        clicks.to_frame(example_rows, col.examples_schema(session_type, item_type)),
+        items_frame(sessions, catalog(sessions), item_type),
+    )
+
+
+def _targets(block: Block) -> pa.Table:
+    return block.rows.filter(block.rows[col.IS_TARGET])

@@ -1,0 +1,1 @@
+"""A report's content and its renderings. Nothing here needs Spark."""

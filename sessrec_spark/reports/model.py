@@ -1,0 +1,139 @@
+"""The content of a report, which is `report.json`. Every value is a fraction, never a percent."""
+
+from datetime import UTC, date, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from sessrec_spark.version import __version__
+
+FORMAT_VERSION = 1
+
+
+class DatasetInfo(BaseModel):
+    """One dataset, or one fold of a collection."""
+
+    dataset: str
+    fold: str = ""  # "" outside a collection; "0", "1"... and "mean" inside one
+    kind: Literal["static", "stream", "truth"] = "static"
+    path: str
+    split_id: str | None = None
+    train_id: str | None = None
+    counts: dict[str, int] = {}
+    hit_rate_label: str = "HR"  # the paper's word: HR, Recall or P
+    percent: bool = False
+    published_split: str | None = None
+    sessions_known: bool = True  # if not, intervals treat the examples as independent
+
+
+class MetricRow(BaseModel):
+    dataset: str
+    fold: str = ""
+    model: str
+    metric: str
+    k: int
+    value: float
+    ci_low: float | None = None  # None where there is no interval: one session, or coverage
+    ci_high: float | None = None
+    examples: int
+
+
+class SegmentRow(MetricRow):
+    segment: str
+    group: str
+
+
+class Comparison(BaseModel):
+    dataset: str
+    fold: str = ""
+    model_a: str
+    model_b: str
+    metric: str
+    k: int
+    difference: float  # a minus b
+    ci_low: float | None = None
+    ci_high: float | None = None
+    p_value: float | None = None
+    p_holm: float | None = None
+
+
+class Spread(BaseModel):
+    """How the runs (seeds) of one model differ. Its row in `metrics` is their mean."""
+
+    dataset: str
+    fold: str = ""
+    model: str
+    metric: str
+    k: int
+    values: list[float]
+    deviation: float  # the sample standard deviation
+
+
+class Curve(BaseModel):
+    dataset: str
+    fold: str = ""
+    model: str
+    hit_rates: list[float]  # at k = 1, 2, 3...
+
+
+class TieBounds(BaseModel):
+    metric: str
+    k: int
+    worst: float
+    best: float
+
+
+class Diagnostics(BaseModel):
+    """How one file of predictions was read, and everything irregular in it."""
+
+    dataset: str
+    fold: str = ""
+    model: str
+    path: str
+    layout: str
+    ids: str = "raw"
+    alignment_verified: bool = False  # the file carries the dataset's split_id
+    examples: int  # in the truth
+    missing: int = 0  # examples without a prediction
+    unknown: int = 0  # predictions without an example
+    empty_lists: int = 0
+    short_lists: int = 0  # shorter than the largest k, the empty ones included
+    longest_list: int = 0
+    lists_with_repeats: int = 0
+    tied_targets: int = 0
+    tie_bounds: list[TieBounds] = []
+    warnings: list[str] = []  # whole sentences, for what the counts above do not say
+
+
+class GateResult(BaseModel):
+    description: str
+    passed: bool
+    detail: str
+
+
+class TrendPoint(MetricRow):
+    date: date
+
+
+class Provenance(BaseModel):
+    tool_version: str = __version__
+    spark_version: str | None = None
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    settings: dict[str, Any] = {}
+
+
+class Report(BaseModel):
+    format_version: int = FORMAT_VERSION
+    missing: Literal["error", "miss", "skip"] = "error"
+    average: Literal["example", "session"] = "example"
+    reference: str | None = None
+    datasets: list[DatasetInfo]
+    metrics: list[MetricRow]
+    segments: list[SegmentRow] = []
+    comparisons: list[Comparison] = []
+    spreads: list[Spread] = []
+    curves: list[Curve] = []
+    diagnostics: list[Diagnostics] = []
+    gates: list[GateResult] = []
+    trend: list[TrendPoint] = []
+    provenance: Provenance = Field(default_factory=Provenance)

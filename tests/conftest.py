@@ -1,0 +1,91 @@
+"""One Spark session for the whole suite, the command line inside it, and the real samples."""
+
+import io
+import os
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from sessrec_spark.cli import main
+from sessrec_spark.spark import start_spark
+from sessrec_spark.storage.hadoop import HadoopStorage
+
+CHECKOUT = Path(__file__).parent.parent
+SAMPLES = Path(os.environ.get("SESSREC_SAMPLES", CHECKOUT.parent / "shared" / "data"))
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"A skipped test fails in CI. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def samples():
+    if not SAMPLES.is_dir():
+        pytest.skip(f"The real samples may not be redistributed, and are not at {SAMPLES}")
+    return SAMPLES
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        ansi = os.environ.get("SESSREC_TEST_ANSI", "true")
+        patch.setenv(
+            "PYSPARK_SUBMIT_ARGS",
+            "--master local[2] --driver-memory 3g "
+            # Tiny jobs never repay the optimising compiler.
+            "--driver-java-options '-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m' "
+            f"--conf spark.sql.shuffle.partitions=2 --conf spark.sql.ansi.enabled={ansi} "
+            f"--conf spark.sql.warehouse.dir={tmp_path_factory.mktemp('warehouse')} pyspark-shell",
+        )
+        session = start_spark()
+    yield session
+    session.stop()
+
+
+@pytest.fixture(scope="session")
+def storage(spark):
+    return HadoopStorage(spark)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture(scope="session")
+def sessrec_without_spark():
+    """Run a command in this process, and check its exit code."""
+
+    def run(*arguments, code=0):
+        out, err = io.StringIO(), io.StringIO()
+        with redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        assert stop.value.code == code, err.getvalue()
+        return Outcome(stop.value.code, out.getvalue(), err.getvalue())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def sessrec(spark, sessrec_without_spark):
+    """The same, on the shared Spark session."""
+    return sessrec_without_spark
