@@ -53,6 +53,10 @@ class Blocks:
         stored = [_pack(Block(table, key)).to_pylist()[0] for key, table in enumerate(tables)]
         return cls(spark.createDataFrame(pd.DataFrame(stored), _STORED), _unpack, len(tables))
 
+    @classmethod
+    def from_frame(cls, frame: DataFrame, count: int) -> "Blocks":
+        return cls(frame, lambda batches: (Block(pa.table(batch)) for batch in batches), count)
+
     def transform(self, change: Callable[[Block], Block]) -> "Blocks":
         load = self.load
         return replace(self, load=lambda batches: map(change, load(batches)))
@@ -114,6 +118,12 @@ class Blocks:
         values = self.to_frame(pickled, "key int, value binary").collect()
         return [pickle.loads(row.value) for row in sorted(values, key=itemgetter("key"))]
 
+    def stream(self) -> Iterator[Block]:
+        """The blocks in no set order, with one partition on the driver at a time."""
+        for row in self._stored().toLocalIterator():
+            stored = row.asDict() | {"rows": bytes(row.rows), "tally": bytes(row.tally)}
+            yield from _unpack([pa.RecordBatch.from_pylist([stored])])
+
     def to_frame(self, tables: Callable[[Block], Iterable[pa.Table]], schema: str) -> DataFrame:
         """An ordinary DataFrame of the rows that `tables` makes of each block."""
         load = self.load
@@ -140,6 +150,11 @@ class Blocks:
             return values
         shares = np.arange(1, self.count) / self.count
         return np.unique(np.quantile(values, shares, method="lower"))
+
+
+def collect_table(frame: DataFrame) -> pa.Table:
+    """A small, non-empty DataFrame as one Arrow table, on any version of Spark."""
+    return pa.concat_tables(Blocks.from_frame(frame, 1).collect(lambda block: block.rows))
 
 
 def starts(sizes: dict[int, int]) -> dict[int, int]:

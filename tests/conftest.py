@@ -89,3 +89,27 @@ def sessrec_without_spark():
 def sessrec(spark, sessrec_without_spark):
     """The same, on the shared Spark session."""
     return sessrec_without_spark
+
+
+@pytest.fixture
+def configure(spark):
+    """Change Spark's settings for one test."""
+    before = {}
+
+    def change(settings):
+        for key, value in settings.items():
+            before.setdefault(key, spark.conf.get(key, None))
+            spark.conf.set(key, str(value))
+
+    yield change
+    for key, value in before.items():
+        spark.conf.unset(key) if value is None else spark.conf.set(key, value)
+
+
+@pytest.fixture(scope="session")
+def first_week(sessrec, samples, tmp_path_factory):
+    """The first-week sample under `rsc15`."""
+    out = tmp_path_factory.mktemp("first-week") / "rsc15"
+    raw = samples / "yoochoose/first-week-rebuilt/yoochoose-clicks.dat.gz"
+    sessrec("prepare", raw, "--protocol", "rsc15", "--out", out)
+    return out

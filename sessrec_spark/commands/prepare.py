@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pyspark.sql import SparkSession
@@ -44,6 +44,7 @@ def prepare(
     protocol = pipeline.for_stream(protocol) if stream else protocol
     log = open_log(spark, storage, raw, protocol.reader)
     if not skip_bad_rows:
+        log = replace(log, way_out=", or go on without such rows with --bad-rows skip")
         log.check_heads()
     inputs = [file.path for file in log.source.files]
     with (
@@ -53,7 +54,9 @@ def prepare(
     ):
         draft = draft_manifest(protocol, raw)
         source = ", ".join(raw)
-        sessions, bad_rows = read_sessions(log, protocol, caches, source, stream, skip_bad_rows)
+        sessions, bad_rows = read_sessions(
+            log, protocol, caches, source, stream=stream, skip_bad_rows=skip_bad_rows
+        )
         if bad_rows:
             log.bad_rows().write.parquet(join(stage.path, SKIPPED))
             draft.notes.append(f"{bad_rows:,} bad rows were skipped, and are kept in {SKIPPED}/.")
@@ -84,7 +87,13 @@ def draft_manifest(protocol: Protocol, sources: Sequence[str]) -> Manifest:
 
 
 def read_sessions(
-    log: Log, protocol: Protocol, caches: ExitStack, source: str, stream: bool, skip_bad_rows: bool
+    log: Log,
+    protocol: Protocol,
+    caches: ExitStack,
+    source: str,
+    *,
+    stream: bool = False,
+    skip_bad_rows: bool = False,
 ) -> tuple[Ledger, int]:
     """The log's sessions, checked, and the number of bad rows that were skipped."""
     limit = protocol.filter.max_session_clicks
@@ -93,7 +102,7 @@ def read_sessions(
         census = pipeline.take_census(sessions, limit)
         records, bad_rows = census.tally[tallies.RECORDS], census.tally[tallies.BAD]
         if bad_rows and (not skip_bad_rows or bad_rows == records):
-            raise log.first_bad_row(bad_rows, may_skip=not skip_bad_rows)
+            raise log.first_bad_row(bad_rows)
     if not records:
         raise InputError("there are no rows of data", "Check that this is the whole log", source)
     if protocol.filter.long_sessions == "error" and not stream:

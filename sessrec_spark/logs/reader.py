@@ -31,7 +31,6 @@ from sessrec_spark.storage.filesystem import Storage
 BLOCK_BYTES_SETTING = "spark.sessrec.blockBytes"
 DEFAULT_BLOCK_BYTES = 32 * 2**20
 SKIPPED_SCHEMA = "file string, line long, problem string, remedy string, text binary"
-SKIP_REMEDY = "or go on without such rows with --bad-rows skip"
 
 _BYTES_AT_ONCE = 32 * 2**20
 
@@ -75,6 +74,7 @@ class _Parser:
 class Log:
     source: Source
     parser: _Parser
+    way_out: str = ""  # added to the remedy for a bad row
 
     def clicks(self) -> Blocks:
         parser, spark = self.parser, self.source.frame.sparkSession
@@ -92,17 +92,16 @@ class Log:
             for at in np.flatnonzero(records.is_bad).tolist():
                 problem, remedy = records.explain(at)
                 name, place = self.source.names[file], f"line {records.line[at] + 1}"
-                raise InputError(problem, f"{remedy}, {SKIP_REMEDY}", name, place)
+                raise InputError(problem, remedy + self.way_out, name, place)
 
-    def first_bad_row(self, count: int, *, may_skip: bool = True) -> InputError:
+    def first_bad_row(self, count: int) -> InputError:
         rows = self.bad_rows(limit=1)
         numbers = {name: number for number, name in enumerate(self.source.names)}
         first = min(rows.collect(), key=lambda row: (numbers[row.file], row.line or 0, row.problem))
         problem = first.problem + (f" (the first of {count:,} bad rows)" if count > 1 else "")
         unit = "line" if self.source.heads else "row"
         place = f"{unit} {first.line}" if first.line else None
-        remedy = f"{first.remedy}, {SKIP_REMEDY}" if may_skip else first.remedy
-        return InputError(problem, remedy, first.file, place)
+        return InputError(problem, first.remedy + self.way_out, first.file, place)
 
     def bad_rows(self, limit: int | None = None) -> DataFrame:
         """The bad rows with their line numbers, up to `limit` from each run. Reads the log again."""

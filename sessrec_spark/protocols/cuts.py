@@ -53,9 +53,9 @@ class Extent:
 
     @classmethod
     def of(cls, sessions: pa.Table) -> "Extent":
+        if not len(sessions) or TIMES not in sessions.column_names:
+            return cls(sessions=len(sessions))
         dates, times = sessions[DATE].to_numpy(), ragged.flat(sessions[TIMES]).to_numpy()
-        if not len(dates):
-            return cls()
         return cls(int(times.min()), int(dates.min()), int(dates.max()), len(dates))
 
     def __add__(self, other: "Extent") -> "Extent":

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -91,6 +91,10 @@ class Partition:
         )
 
 
+def as_given(sessions: Ledger, protocol: Protocol, items: pa.Table) -> Partition:
+    return Partition(sessions, items, sessions.blocks.summarise(_measure), protocol)
+
+
 def partition(sessions: Ledger, protocol: Protocol) -> Partition:
     """Number the train items, clean the test set, and keep the protocol's fraction of train."""
     items = catalog(sessions.blocks, train_side)
@@ -101,7 +105,7 @@ def partition(sessions: Ledger, protocol: Protocol) -> Partition:
     sessions = sessions.step("Drop test sessions with under 2 clicks", _without_short_tests)
     if protocol.examples.targets == "last":
         sessions = sessions.map(_last_test_targets)
-    result = Partition(sessions, items, sessions.blocks.summarise(_measure), protocol)
+    result = as_given(sessions, protocol, items)
     return _last_fraction(result) if protocol.fraction.denominator > 1 else result
 
 
@@ -175,4 +179,4 @@ def _last_fraction(whole: Partition) -> Partition:
     name = f"Keep the last 1/{denominator} of the train examples"
     sessions = whole.sessions.block_step(name, keep_tail)
     items = with_support_of(whole.items, catalog(sessions.blocks, train_side))
-    return replace(whole, sessions=sessions, items=items, sizes=sessions.blocks.summarise(_measure))
+    return as_given(sessions, whole.protocol, items)

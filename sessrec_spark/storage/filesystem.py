@@ -27,7 +27,7 @@ class Entry:
 
 
 def join(folder: str, *names: str) -> str:
-    return "/".join([folder.rstrip("/"), *names])
+    return "/".join([folder.rstrip("/"), *filter(None, names)])
 
 
 def name_of(path: str) -> str:

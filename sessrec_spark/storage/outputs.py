@@ -92,7 +92,7 @@ def read_receipt(storage: Storage, folder: str) -> Receipt | None:
 def file_sizes(storage: Storage, folder: str) -> dict[str, int]:
     if storage.entry(folder) is None:
         return {}
-    return {file.path.removeprefix(join(folder, "")): file.size for file in storage.walk(folder)}
+    return {file.path.removeprefix(join(folder) + "/"): file.size for file in storage.walk(folder)}
 
 
 def require_files(storage: Storage, folder: str, expected: dict[str, int]) -> None:

@@ -1,0 +1,51 @@
+"""Rebuilding sessions from examples, by chaining each prefix to the one that extends it."""
+
+import numpy as np
+import pyarrow as pa
+
+from sessrec_spark import ragged
+from sessrec_spark import schema as col
+from sessrec_spark import sessions as ses
+from sessrec_spark.datasets.pickles import PickledExamples
+from sessrec_spark.ragged import Mask
+
+ORDERS: tuple[col.ExampleOrder, ...] = ("longest-first", "shortest-first")
+
+
+def rebuild(examples: PickledExamples, order: col.ExampleOrder) -> pa.Table | None:
+    """The sessions that give exactly these examples in this order, or None if there are none."""
+    sizes = examples.sizes
+    is_first = np.ones(len(sizes), bool)
+    is_first[1:] = np.diff(sizes) != (-1 if order == "longest-first" else 1)
+    sessions = _sessions(examples, is_first, order)
+    # Only a fraction's cut, in the first session, may have taken the shortest prefixes away.
+    starts_whole = (ses.target_range(sessions)[0][1:] == 1).all()
+    return sessions if starts_whole and _gives_back(sessions, examples, order) else None
+
+
+def one_session_each(examples: PickledExamples) -> pa.Table:
+    return _sessions(examples, np.ones(len(examples.sizes), bool), ORDERS[0])
+
+
+def _sessions(examples: PickledExamples, is_first: Mask, order: col.ExampleOrder) -> pa.Table:
+    counts = ragged.run_sizes(is_first)
+    longest = np.flatnonzero(is_first) + (0 if order == "longest-first" else counts - 1)
+    sizes = examples.sizes[longest]
+    ends = ragged.offsets(examples.sizes)[longest + 1]
+    prefixes = ses.clicks_before(pa.array(examples.items), ends, sizes).flatten().to_numpy()
+    items = np.insert(prefixes, np.cumsum(sizes), examples.targets[longest])
+    sessions = {col.SESSION_ID: np.arange(len(sizes)), ses.ITEMS: ragged.nest(items, sizes + 1)}
+    return ses.with_target_range(pa.table(sessions), sizes - counts + 1, sizes)
+
+
+def _gives_back(sessions: pa.Table, examples: PickledExamples, order: col.ExampleOrder) -> bool:
+    bounds = ragged.offsets(examples.sizes)
+    for rows in ses.example_rows(sessions, 0, order, None):
+        first = rows[col.EXAMPLE_ID][0].as_py()
+        last = first + len(rows)
+        prefixes = examples.items[bounds[first] : bounds[last]]
+        if not np.array_equal(ragged.flat(rows[col.PREFIX]), prefixes):
+            return False
+        if not np.array_equal(rows[col.TARGET].to_numpy(), examples.targets[first:last]):
+            return False
+    return True

@@ -1,0 +1,143 @@
+"""The papers' pickles of (prefixes, targets): loaded without running code, written in a stream."""
+
+import io
+import pickle
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from sessrec_spark import ragged
+from sessrec_spark.errors import InputError
+from sessrec_spark.ragged import Integers
+from sessrec_spark.storage.filesystem import Entry, Storage
+from sessrec_spark.storage.text import open_unpacked
+
+MAX_PICKLE_BYTES = 512 * 2**20
+MAX_PREFIX_CLICKS = 500_000_000
+MAX_ITEM_NUMBER = 20_000_000
+
+_PROTOCOL = 3
+_WHICH_FILES = "Give the paper's train.txt and test.txt, not all_train_seq.txt"
+
+
+@dataclass(frozen=True)
+class PickledExamples:
+    items: Integers  # all prefixes, end to end
+    sizes: Integers
+    targets: Integers
+
+
+class _NumberType:
+    """Stands in for `numpy.dtype`, so that NumPy itself never sees the file's bytes."""
+
+    def __init__(self, code: str, *_: object) -> None:
+        self.code = code
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.is_big_endian = state[1] == ">"
+
+    def number(self, content: bytes | str) -> int | None:
+        if self.code[0] not in "iu":
+            return None  # a category; among the items, None is refused later
+        raw = content.encode("latin-1") if isinstance(content, str) else content
+        order: Any = "big" if self.is_big_endian else "little"
+        return int.from_bytes(raw, order, signed=self.code[0] == "i")
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    """Loads lists, tuples and numbers, NumPy's scalars among them, and nothing else."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        match module.replace("._core", ".core"), name:
+            case "numpy", "dtype":
+                return _NumberType
+            case "numpy.core.multiarray", "scalar":
+                return lambda kind, content: kind.number(content)
+            case "_codecs", "encode":  # how protocol 2 spells bytes
+                return lambda text, _: text.encode("latin-1")
+        raise pickle.UnpicklingError(f"it asks for {module}.{name}, which could run code")
+
+
+def is_pickle(storage: Storage, file: Entry) -> bool:
+    with open_unpacked(storage, file) as stream:
+        return stream.read(3).startswith((b"\x80", b"((l", b"(lp", b"(]", b"]"))
+
+
+def load_examples(storage: Storage, file: Entry) -> PickledExamples:
+    too_large = f"the pickle is larger than the limit of {MAX_PICKLE_BYTES:,} bytes"
+    use_log = "Make this split from its raw log, with sessrec prepare"
+    if file.size > MAX_PICKLE_BYTES:
+        raise InputError(too_large, use_log, file.path)
+    with open_unpacked(storage, file) as stream:
+        content = stream.read(MAX_PICKLE_BYTES + 1 if file.name.endswith((".gz", ".bz2")) else -1)
+    if len(content) > MAX_PICKLE_BYTES:
+        raise InputError(too_large, use_log, file.path)
+    try:
+        loaded = _PlainUnpickler(io.BytesIO(content), encoding="latin-1").load()
+    except Exception as error:  # a damaged pickle can raise nearly anything
+        remedy = "Give a whole pickle of plain lists and integers"
+        raise InputError(f"the pickle is refused: {error}", remedy, file.path) from error
+    prefixes, targets = _pair(loaded, file.path)
+    # A small pickle can name one long list a million times.
+    if sum(map(len, prefixes)) > MAX_PREFIX_CLICKS:
+        problem = f"its prefixes hold more than the limit of {MAX_PREFIX_CLICKS:,} clicks"
+        raise InputError(problem, use_log, file.path)
+    return _checked(prefixes, targets, file.path)
+
+
+def _pair(loaded: Any, path: str) -> tuple[list[Any], list[Any]]:
+    """CARES adds a third element, the categories, which is left aside."""
+    sequence = list | tuple
+    if not isinstance(loaded, sequence) or len(loaded) not in (2, 3):
+        raise InputError("it does not hold a pair (prefixes, targets)", _WHICH_FILES, path)
+    prefixes, targets = loaded[:2]
+    if not (
+        isinstance(prefixes, sequence)
+        and isinstance(targets, sequence)
+        and all(isinstance(prefix, sequence) for prefix in prefixes)
+        and not any(isinstance(target, sequence) for target in targets[:1])
+    ):
+        raise InputError("it does not hold a pair (prefixes, targets)", _WHICH_FILES, path)
+    if len(prefixes) != len(targets) or not targets:
+        problem = f"it holds {len(prefixes):,} prefixes and {len(targets):,} targets"
+        raise InputError(problem, "Give a file with one target for each prefix", path)
+    return list(prefixes), list(targets)
+
+
+def _checked(prefixes: list[Any], targets: list[Any], path: str) -> PickledExamples:
+    try:
+        lists, ends = pa.array(prefixes), pa.array(targets)
+        items = lists.flatten()
+        if all(pa.types.is_integer(part.type) and not part.null_count for part in (items, ends)):
+            examples = PickledExamples(items.to_numpy(), ragged.lengths(lists), ends.to_numpy())
+            numbers = np.concatenate([examples.items, examples.targets])
+            if examples.sizes.min() > 0 and 0 < numbers.min() <= numbers.max() <= MAX_ITEM_NUMBER:
+                return examples
+    except (pa.ArrowException, OverflowError):
+        pass  # the loop below names the example
+    for number, (prefix, target) in enumerate(zip(prefixes, targets, strict=True)):
+        wrong = [i for i in (*prefix, target) if type(i) is not int or not 0 < i <= MAX_ITEM_NUMBER]
+        if wrong or not prefix:
+            problem = f"{wrong[0]!r:.40} is not an item number" if wrong else "the prefix is empty"
+            remedy = (
+                f"Number the items from 1 to at most {MAX_ITEM_NUMBER:,}, and leave out padding"
+            )
+            raise InputError(problem, remedy, path, f"example {number}")
+    raise AssertionError("Arrow refused plain lists of integers")
+
+
+def dump_lists(file: BinaryIO, *lists: Iterable[list[Any]]) -> None:
+    """Pickle one list, or a pair of them, each given in parts so that none is held whole."""
+    file.write(pickle.PROTO + bytes([_PROTOCOL]))
+    for parts in lists:
+        file.write(pickle.EMPTY_LIST)
+        for part in parts:
+            buffer = io.BytesIO()
+            pickler = pickle.Pickler(buffer, _PROTOCOL)
+            pickler.fast = True  # no memo, whose numbers would clash between the parts
+            pickler.dump(part)
+            file.write(buffer.getbuffer()[3:-1])  # only the opcodes that append
+    file.write(pickle.TUPLE2 * (len(lists) == 2) + pickle.STOP)
