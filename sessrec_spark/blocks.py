@@ -27,6 +27,7 @@ _STORED = "key int, rows binary, tally binary"
 _READ = pa.ipc.IpcReadOptions(use_threads=False)
 _SAMPLES_PER_BLOCK = 64
 _ROWS_PER_PARTITION = 200_000
+_BYTES_AT_ONCE = 32 * 2**20
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Blocks:
 
     @classmethod
     def from_frame(cls, frame: DataFrame, count: int) -> "Blocks":
-        return cls(frame, lambda batches: (Block(pa.table(batch)) for batch in batches), count)
+        return cls(frame, lambda batches: map(Block, gathered(map(pa.table, batches))), count)
 
     def transform(self, change: Callable[[Block], Block]) -> "Blocks":
         load = self.load
@@ -63,6 +64,13 @@ class Blocks:
 
     def map(self, change: Callable[[pa.Table], pa.Table]) -> "Blocks":
         return self.transform(lambda block: replace(block, rows=change(block.rows)))
+
+    def expand(self, change: Callable[[Block], Iterable[pa.Table]]) -> "Blocks":
+        """Make any number of blocks of each, for results too large to build at once."""
+        load = self.load
+        return replace(
+            self, load=lambda batches: (Block(t, b.key) for b in load(batches) for t in change(b))
+        )
 
     def union(self, other: "Blocks") -> "Blocks":
         return Blocks(self._stored().union(other._stored()), _unpack, self.count + other.count)
@@ -81,6 +89,8 @@ class Blocks:
     def group_by(self, column: str, count: int | None = None) -> "Blocks":
         """Shuffle, so that the rows that agree in `column` share a block."""
         blocks = count or self.count
+        if blocks == 1:
+            return self.regroup(lambda rows: np.zeros(len(rows), np.int64), 1)
         return self.regroup(lambda rows: _hash(rows[column]) % blocks, blocks)
 
     def order_by(self, *columns: str) -> "Blocks":
@@ -155,6 +165,20 @@ class Blocks:
 def collect_table(frame: DataFrame) -> pa.Table:
     """A small, non-empty DataFrame as one Arrow table, on any version of Spark."""
     return pa.concat_tables(Blocks.from_frame(frame, 1).collect(lambda block: block.rows))
+
+
+def gathered(pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Fewer and larger tables, since a shuffle cuts each into a piece for every block."""
+    held: list[pa.Table] = []
+    size = 0
+    for piece in pieces:
+        held.append(piece)
+        size += piece.nbytes
+        if size >= _BYTES_AT_ONCE:
+            yield pa.concat_tables(held)
+            held, size = [], 0
+    if held:
+        yield pa.concat_tables(held)
 
 
 def starts(sizes: dict[int, int]) -> dict[int, int]:

@@ -27,15 +27,21 @@ def show(result: RenderableType = "") -> None:
     _console(stderr=False).print(result, soft_wrap=isinstance(result, str))
 
 
-def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, labels: int = 1) -> None:
+def show_table(
+    header: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    *,
+    labels: int = 1,
+    breaks: Sequence[int] = (),
+) -> None:
     """Print a table whose first `labels` columns are words, and whose others are figures."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for number, name in enumerate(header):
         table.add_column(
             Text(name), justify="left" if number < labels else "right", overflow="fold"
         )
-    for row in rows:
-        table.add_row(*map(Text, row))
+    for number, row in enumerate(rows, start=1):
+        table.add_row(*map(Text, row), end_section=number in breaks)
     show(table)
     show()
 

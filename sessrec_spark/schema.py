@@ -23,7 +23,19 @@ SUPPORT = "support"
 ITEMS = "items"
 SCORE = "score"
 RANK = "rank"
+UPDATE = "update"  # marks the predictions of an adaptive replay
 
+MODEL = "model"
+FOLD = "fold"
+LIST_LENGTH = "list_length"
+STATUS = "status"
+
+# Predictions on their way to ranks. A row with a null key is a bad one.
+SCORES = "scores"  # of ITEMS, descending
+BEST_RANK = "best_rank"  # the target's, if it won all its ties
+WORST_RANK = "worst_rank"
+
+Missing = Literal["error", "miss", "skip"]
 IdType = Literal["long", "string"]
 ExampleOrder = Literal["longest-first", "shortest-first"]
 

@@ -35,6 +35,8 @@ DEFAULTS = {
     "spark.sql.legacy.parquet.nanosAsLong": "true",
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "65536",
+    # Joins hash their narrow side instead of sorting both, wherever it is known to fit.
+    "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": "128m",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
 LOCAL_DEFAULTS = {
@@ -83,13 +85,9 @@ def start_spark() -> SparkSession:
     is_local = master == "local" or master.startswith("local[")
     for key, value in (DEFAULTS | (_local_defaults() if is_local else {})).items():
         conf.setIfMissing(key, value)
-    if (
-        "showConsoleProgress" not in os.environ.get("PYSPARK_SUBMIT_ARGS", "")
-        and not is_submitted()
-    ):
-        conf.set(
-            "spark.ui.showConsoleProgress", "false"
-        )  # the launcher turns it on, as for a shell
+    launch = os.environ.get("PYSPARK_SUBMIT_ARGS", "")
+    if "showConsoleProgress" not in launch and not is_submitted():
+        conf.set("spark.ui.showConsoleProgress", "false")  # the launcher takes us for a shell
     if is_local:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     # Spark already runs a task per core, so NumPy and Arrow must not start threads of their own.

@@ -172,7 +172,8 @@ class _Writer:
             split = pipeline.split_at(self.sessions, cut, self.protocol)
         if split.empty_side:
             first, last = cuts.spell(self.extent.first_date), cuts.spell(self.extent.last_date)
-            problem = f"the {split.empty_side} set of {what} is empty: sessions end from {first} to {last}"
+            problem = f"the {split.empty_side} set of {what} is empty"
+            problem += f": sessions end from {first} to {last}"
             raise _nothing_left(problem, all_steps(split.sessions, split.tally), self.source)
         return split
 

@@ -1,4 +1,4 @@
-"""A dataset as the files that the papers' code loads. Sessions pass the driver a batch at a time."""
+"""A dataset as the files that the papers' code loads, passing the driver a batch at a time."""
 
 import csv
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from sessrec_spark import console, ragged
 from sessrec_spark import schema as col
 from sessrec_spark import sessions as ses
-from sessrec_spark.blocks import Blocks, collect_table
+from sessrec_spark.blocks import Blocks
 from sessrec_spark.datasets.pickles import dump_lists
 from sessrec_spark.datasets.store import Dataset
 from sessrec_spark.errors import InputError
@@ -63,7 +63,9 @@ class _Side:
 
 
 def write_srgnn(dataset: Dataset, validation: Dataset | None, folder: Path, spool: Path) -> None:
-    item_ids = _numbered_items(dataset)
+    item_ids = ragged.whole(dataset.numbering[col.ITEM_ID])
+    if unseen := len(item_ids) - dataset.manifest.counts.items:
+        console.warn(f"{unseen:,} test items are not in train; they get the last numbers.")
 
     def number(items: pa.ChunkedArray) -> pa.Array:
         return ragged.whole(pc.add(pc.index_in(items, item_ids), 1))
@@ -105,17 +107,6 @@ def write_recbole(dataset: Dataset, validation: Dataset | None, folder: Path, sp
 
 
 WRITERS = {"srgnn": write_srgnn, "gru4rec": write_gru4rec, "recbole": write_recbole}
-
-
-def _numbered_items(dataset: Dataset) -> pa.Array:
-    """Item ids in the order of their numbers. Test items absent from train come last."""
-    known = collect_table(dataset.items.select(col.ITEM_ID, col.ITEM_INDEX)).sort_by(col.ITEM_INDEX)
-    new = dataset.test.select(col.ITEM_ID).distinct().join(dataset.items, col.ITEM_ID, "left_anti")
-    unseen = sorted(row[0] for row in new.collect())
-    if unseen:
-        console.warn(f"{len(unseen):,} test items are not in train; they get the last numbers.")
-    ids = ragged.whole(known[col.ITEM_ID])
-    return pa.concat_arrays([ids, pa.array(unseen, ids.type)])
 
 
 def _gru4rec_rows(clicks: pa.Table) -> pd.DataFrame:

@@ -1,7 +1,10 @@
 """Reading a stored dataset's tables."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 
 from sessrec_spark import schema as col
@@ -48,6 +51,34 @@ class Dataset:
     @property
     def items(self) -> DataFrame:
         return self._table("items")
+
+    @cached_property
+    def catalog(self) -> pa.Table:
+        """`items` on the driver, by number. Their count has a limit, and no job is needed."""
+        files = [name for name in self.manifest.tables["items"].files if name.endswith(".parquet")]
+        parts = (self.storage.read_bytes(join(self.path, "items", name)) for name in files)
+        tables = [pq.ParquetFile(pa.BufferReader(part)).read() for part in parts]
+        return pa.concat_tables(tables).sort_by(col.ITEM_INDEX)
+
+    @cached_property
+    def numbering(self) -> pa.Table:
+        """The catalog, and after it the test items that train lacks, by id."""
+        known, split = self.catalog, (self.manifest.protocol or {}).get("split", {})
+        if self.manifest.kind == "stream" or split.get("unseen_items") == "drop":
+            return known
+        new = self.test.select(col.ITEM_ID).join(self.items, col.ITEM_ID, "left_anti").distinct()
+        unseen = sorted(row[0] for row in new.collect())
+        numbers = range(len(known) + 1, len(known) + len(unseen) + 1)
+        columns = dict(zip(known.column_names, [unseen, numbers, [0] * len(unseen)], strict=True))
+        return pa.concat_tables([known, pa.table(columns, known.schema)])
+
+    @property
+    def numbered_items(self) -> DataFrame:
+        """`numbering` as a DataFrame."""
+        unseen = self.numbering.slice(len(self.catalog)).to_pylist()
+        if not unseen:
+            return self.items
+        return self.items.union(self.spark.createDataFrame(unseen, self.items.schema))
 
     def folds(self) -> dict[str, "Dataset"]:
         """A collection's datasets by their path below it; any other dataset alone, under ""."""

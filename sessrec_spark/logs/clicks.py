@@ -10,8 +10,8 @@ from sessrec_spark import schema as col
 from sessrec_spark.blocks import Block
 from sessrec_spark.log_format import EVENT, MICROS_PER_UNIT, LogFormat
 from sessrec_spark.logs import values
-from sessrec_spark.logs.records import Records, quoted
 from sessrec_spark.ragged import Mask, as_mask
+from sessrec_spark.storage.records import Records, as_text, quoted
 
 RECORDS = "records"
 BAD = "bad records"
@@ -99,6 +99,6 @@ def _reject_nulls(
     raw, name = records.fields[column], log.wanted[column][0]
     failed = as_mask(converted.is_null()) & needed
     is_absent = as_mask(raw.is_null(nan_is_null=True))
-    is_absent = is_absent | as_mask(pc.is_in(values.as_text(raw), pa.array(["", *log.missing])))
+    is_absent = is_absent | as_mask(pc.is_in(as_text(raw), pa.array(["", *log.missing])))
     records.reject(failed & is_absent, lambda _: f"{name} is missing", _FILL_IN)
     records.reject(failed, lambda at: f"{name} {quoted(raw[at].as_py())} is not {expected}", remedy)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sessrec_spark.log_format import LogFormat
-from sessrec_spark.logs.records import Records, quoted
+from sessrec_spark.storage.records import Records, quoted
 from sessrec_spark.storage.text import plain_name
 
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode

@@ -12,27 +12,25 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 
 from sessrec_spark import ragged
-from sessrec_spark.blocks import Block, Blocks
+from sessrec_spark.blocks import Block, Blocks, gathered
 from sessrec_spark.errors import InputError
 from sessrec_spark.log_format import LogFormat
 from sessrec_spark.logs.clicks import to_clicks
-from sessrec_spark.logs.records import Records
 from sessrec_spark.logs.sources import (
     BLOCK_START,
     FILE,
     LINE,
     Source,
     Splitter,
-    file_key,
     open_source,
 )
 from sessrec_spark.storage.filesystem import Storage
+from sessrec_spark.storage.inputs import file_key
+from sessrec_spark.storage.records import Records
 
 BLOCK_BYTES_SETTING = "spark.sessrec.blockBytes"
 DEFAULT_BLOCK_BYTES = 32 * 2**20
 SKIPPED_SCHEMA = "file string, line long, problem string, remedy string, text binary"
-
-_BYTES_AT_ONCE = 32 * 2**20
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class _Parser:
     def runs(self, batches: Iterable[pa.RecordBatch]) -> Iterator[_Run]:
         for (uri, block_start), pieces in groupby(_by_origin(batches), key=lambda pair: pair[0]):
             file, first = self.file_numbers[file_key(uri)] if uri else 0, 0
-            for rows in _gathered(piece for _, piece in pieces):
+            for rows in gathered(piece for _, piece in pieces):
                 yield _Run(file, block_start, first, rows)
                 first += len(rows)
 
@@ -104,7 +102,7 @@ class Log:
         return InputError(problem, first.remedy + self.way_out, first.file, place)
 
     def bad_rows(self, limit: int | None = None) -> DataFrame:
-        """The bad rows with their line numbers, up to `limit` from each run. Reads the log again."""
+        """Read the log again for its bad rows and their lines, up to `limit` from each run."""
         parser, names, lines_before = self.parser, self.source.names, self._lines_before()
 
         def describe(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -158,17 +156,3 @@ def _by_origin(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[tuple[str, i
         rows = pa.Table.from_batches([batch]).drop_columns([FILE, BLOCK_START])
         for start, size in zip(np.flatnonzero(is_first), ragged.run_sizes(is_first), strict=True):
             yield (files[start].as_py(), starts[start].as_py()), rows.slice(start, size)
-
-
-def _gathered(pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """Fewer and larger tables, since each is cut into a piece for every block."""
-    held: list[pa.Table] = []
-    size = 0
-    for piece in pieces:
-        held.append(piece)
-        size += piece.nbytes
-        if size >= _BYTES_AT_ONCE:
-            yield pa.concat_tables(held)
-            held, size = [], 0
-    if held:
-        yield pa.concat_tables(held)

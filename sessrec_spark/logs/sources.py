@@ -3,13 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from urllib.parse import unquote, urlsplit
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -18,11 +16,20 @@ from sessrec_spark import ragged
 from sessrec_spark import schema as col
 from sessrec_spark.errors import InputError
 from sessrec_spark.log_format import LogFormat
-from sessrec_spark.logs.delimited import Delimited, recognise
+from sessrec_spark.logs.headers import recognise
 from sessrec_spark.logs.json_lines import JsonLines
-from sessrec_spark.logs.records import Records
+from sessrec_spark.storage.delimited import Delimited
 from sessrec_spark.storage.filesystem import Entry, Storage
-from sessrec_spark.storage.inputs import list_files, literal, read_columnar, strict_reader
+from sessrec_spark.storage.inputs import (
+    COMPRESSION,
+    list_files,
+    literal,
+    read_catalog,
+    read_columnar,
+    strict_reader,
+    text_bytes,
+)
+from sessrec_spark.storage.records import Records
 from sessrec_spark.storage.text import MAX_LINE_BYTES, find_columns, read_head
 
 FILE = "_file"
@@ -30,7 +37,6 @@ BLOCK_START = "_block_start"
 LINE = "_line"
 
 _BYTES_PER_CLICK = 45  # as text
-_COMPRESSION = 6
 
 Splitter = Callable[[pa.Table], Records]
 
@@ -45,11 +51,6 @@ class Source:
     text_bytes: int  # an estimate, which only sizes the blocks
 
 
-def file_key(uri: str) -> tuple[str, str]:
-    parts = urlsplit(uri)
-    return parts.netloc, unquote(parts.path)
-
-
 def open_source(
     spark: SparkSession, storage: Storage, paths: Sequence[str], log: LogFormat
 ) -> Source:
@@ -62,7 +63,7 @@ def open_source(
         columns = _typed_columns(frame, log, names[0])
         nanos = _nanosecond_type(storage, files[0], log) if log.format == "parquet" else None
         splitters: list[Splitter] = [partial(_typed_records, nanos=nanos)] * len(files)
-        size = sum(file.size for file in files) * _COMPRESSION
+        size = sum(file.size for file in files) * COMPRESSION
         return Source(frame.select(*_origin(files), *columns), files, names, splitters, [], size)
     heads = [read_head(storage, file) for file in files]
     layouts = [
@@ -76,7 +77,7 @@ def open_source(
         names,
         [partial(_text_records, layout=layout) for layout in layouts],
         [pa.table({LINE: pa.array(head, pa.binary())}) for head in heads],
-        sum(f.size * (_COMPRESSION if f.name.endswith((".gz", ".bz2")) else 1) for f in files),
+        text_bytes(files),
     )
 
 
@@ -98,7 +99,6 @@ def _text_records(rows: pa.Table, layout: Delimited | JsonLines) -> Records:
 
 
 def _typed_records(rows: pa.Table, nanos: pa.DataType | None = None) -> Records:
-
     fields = {name: ragged.whole(rows[name]) for name in rows.column_names}
     if nanos is not None and pa.types.is_int64(fields[col.TIME].type):
         fields[col.TIME] = fields[col.TIME].cast(nanos)
@@ -117,11 +117,7 @@ def _nanosecond_type(storage: Storage, file: Entry, log: LogFormat) -> pa.DataTy
 def _catalog_table(spark: SparkSession, names: Sequence[str], log: LogFormat) -> Source:
     if len(names) != 1:
         raise InputError("a log is one catalog table", "Join them in a view", ", ".join(names))
-    try:
-        table = spark.table(names[0])
-    except AnalysisException as error:
-        remedy = "Check the name, and that Spark is set up for your catalog"
-        raise InputError("there is no such table", remedy, names[0]) from error
+    table = read_catalog(spark, names[0])
     origin = F.lit("").alias(FILE), F.lit(0).alias(BLOCK_START)
     frame = table.select(*origin, *_typed_columns(table, log, names[0]))
     return Source(frame, [], list(names), [_typed_records], [], table.count() * _BYTES_PER_CLICK)

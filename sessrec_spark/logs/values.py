@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from sessrec_spark.log_format import MICROS_PER_UNIT, LogFormat
 from sessrec_spark.schema import IdType
+from sessrec_spark.storage.records import as_text
 
 EARLIEST_MICROS = -2_208_988_800 * 10**6  # 1900
 LATEST_MICROS = 7_258_118_400 * 10**6  # 2200
@@ -23,15 +24,6 @@ _ZONE = r"(Z|UTC|[+-]\d\d(:?\d\d)?)"
 _ISO = re.compile(rf"{_DAY}[T ](?P<clock>{_CLOCK}) ?(?P<zone>{_ZONE})?", re.I | re.A)
 _DATE = re.compile(rf"{_DAY}([T ]0?0:00(:00(\.0+)?)? ?(Z|UTC|\+00:?00)?)?", re.I | re.A)
 _NUMBER = r"^-?\d+(\.\d*)?([eE]\+?\d\d?)?$"
-
-
-def as_text(raw: pa.Array) -> pa.Array:
-    """Bytes that are not UTF-8 become null: replacing them could merge two ids."""
-    with suppress(pa.ArrowInvalid):
-        return raw.cast(pa.string())
-    decoded = ((value, value and value.decode(errors="replace")) for value in raw.to_pylist())
-    exact = [text if text and text.encode() == value else None for value, text in decoded]
-    return pa.array(exact, pa.string())
 
 
 def _where(keep: pa.Array, values: pa.Array) -> pa.Array:

@@ -1,0 +1,1 @@
+"""Predictions and truth tables in any layout, read into one checked form."""

@@ -5,16 +5,25 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from sessrec_spark.schema import Missing
 from sessrec_spark.version import __version__
 
 FORMAT_VERSION = 1
+MEAN = "mean"  # the fold that stands for a whole collection
 
 
-class DatasetInfo(BaseModel):
+class Scope(BaseModel):
     """One dataset, or one fold of a collection."""
 
     dataset: str
     fold: str = ""  # "" outside a collection; "0", "1"... and "mean" inside one
+
+    @property
+    def scope(self) -> tuple[str, str]:
+        return self.dataset, self.fold
+
+
+class DatasetInfo(Scope):
     kind: Literal["static", "stream", "truth"] = "static"
     path: str
     split_id: str | None = None
@@ -24,11 +33,11 @@ class DatasetInfo(BaseModel):
     percent: bool = False
     published_split: str | None = None
     sessions_known: bool = True  # if not, intervals treat the examples as independent
+    missing: Missing = "error"
+    reference: str | None = None  # the model that the others were tested against
 
 
-class MetricRow(BaseModel):
-    dataset: str
-    fold: str = ""
+class MetricRow(Scope):
     model: str
     metric: str
     k: int
@@ -43,9 +52,7 @@ class SegmentRow(MetricRow):
     group: str
 
 
-class Comparison(BaseModel):
-    dataset: str
-    fold: str = ""
+class Comparison(Scope):
     model_a: str
     model_b: str
     metric: str
@@ -57,21 +64,17 @@ class Comparison(BaseModel):
     p_holm: float | None = None
 
 
-class Spread(BaseModel):
+class Spread(Scope):
     """How the runs (seeds) of one model differ. Its row in `metrics` is their mean."""
 
-    dataset: str
-    fold: str = ""
     model: str
     metric: str
     k: int
-    values: list[float]
+    runs: list[str]
     deviation: float  # the sample standard deviation
 
 
-class Curve(BaseModel):
-    dataset: str
-    fold: str = ""
+class Curve(Scope):
     model: str
     hit_rates: list[float]  # at k = 1, 2, 3...
 
@@ -83,11 +86,9 @@ class TieBounds(BaseModel):
     best: float
 
 
-class Diagnostics(BaseModel):
+class Diagnostics(Scope):
     """How one file of predictions was read, and everything irregular in it."""
 
-    dataset: str
-    fold: str = ""
     model: str
     path: str
     layout: str
@@ -124,9 +125,8 @@ class Provenance(BaseModel):
 
 class Report(BaseModel):
     format_version: int = FORMAT_VERSION
-    missing: Literal["error", "miss", "skip"] = "error"
     average: Literal["example", "session"] = "example"
-    reference: str | None = None
+    headline_k: int | None = None  # for tables across datasets; by default each one's largest
     datasets: list[DatasetInfo]
     metrics: list[MetricRow]
     segments: list[SegmentRow] = []

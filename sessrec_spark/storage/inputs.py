@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 
 from sessrec_spark.errors import InputError
 from sessrec_spark.storage.filesystem import Entry, Storage
+
+COMPRESSION = 6  # how much smaller than text a compressed file tends to be
 
 _BOOKKEEPING = re.compile(r"_(SUCCESS|metadata|common_metadata|started_.*|committed_.*)")
 _READ_FAILURE = re.compile(r"FAILED_READ_FILE|while reading file|not read footer|CANNOT_READ_FILE")
@@ -54,6 +56,11 @@ def _files_under(storage: Storage, path: str) -> list[Entry]:
     if not files:
         raise InputError("the folder holds no data files", "Check the path", path)
     return files
+
+
+def text_bytes(files: Sequence[Entry]) -> int:
+    """About how much text the files hold."""
+    return sum(f.size * (COMPRESSION if f.name.endswith((".gz", ".bz2")) else 1) for f in files)
 
 
 def literal(path: str) -> str:
@@ -102,3 +109,17 @@ def read_columnar(
         reader = reader.option("basePath", paths[0])
     with explaining_read_failures(files):
         return reader.load([literal(file.path) for file in files])
+
+
+def read_catalog(spark: SparkSession, name: str) -> DataFrame:
+    try:
+        return spark.table(name)
+    except AnalysisException as error:
+        remedy = "Check the name, and that Spark is set up for your catalog"
+        raise InputError("there is no such table", remedy, name) from error
+
+
+def file_key(uri: str) -> tuple[str, str]:
+    """What Spark's and Hadoop's spellings of one file have in common."""
+    parts = urlsplit(uri)
+    return parts.netloc, unquote(parts.path)

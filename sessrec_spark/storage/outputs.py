@@ -35,11 +35,18 @@ class Stage:
 class Receipt:
     kind: OutputKind
     files: dict[str, int]
+    key: str | None = None  # a digest of all that the output depends on, if a run file made it
 
 
 @contextmanager
 def staged_output(
-    storage: Storage, out: str, kind: OutputKind, *, overwrite: bool, inputs: Iterable[str] = ()
+    storage: Storage,
+    out: str,
+    kind: OutputKind,
+    *,
+    overwrite: bool,
+    inputs: Iterable[str] = (),
+    key: str | None = None,
 ) -> Iterator[Stage]:
     """Yield a folder to fill, which replaces `out` only if the block succeeds."""
     target = storage.absolute(out)
@@ -58,7 +65,7 @@ def staged_output(
         raise InputError(f"cannot write there: {error.strerror}", remedy, out) from error
     try:
         yield stage
-        receipt = {"kind": kind, "files": file_sizes(storage, stage.path)}
+        receipt = {"kind": kind, "key": key, "files": file_sizes(storage, stage.path)}
         storage.write_text(join(stage.path, RECEIPT), json.dumps(receipt))
         _require_replaceable(storage, out, kind, overwrite)  # another job may have come first
         _swap(storage, stage, work, out)
@@ -83,7 +90,7 @@ def read_receipt(storage: Storage, folder: str) -> Receipt | None:
         return None
     try:
         receipt = json.loads(storage.read_bytes(join(folder, RECEIPT)))
-        return Receipt(receipt["kind"], receipt["files"])
+        return Receipt(receipt["kind"], receipt["files"], receipt.get("key"))
     except (ValueError, KeyError, TypeError) as error:
         remedy = "Delete the folder and make it again"
         raise InputError(f"its {RECEIPT} is damaged", remedy, folder) from error

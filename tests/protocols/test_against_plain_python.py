@@ -230,7 +230,9 @@ def test_own_log_gives_one_result_from_any_format_and_row_order(sessrec, spark, 
     )
     frame.to_parquet(tmp_path / "log.parquet")  # nanoseconds, which Spark alone cannot read
     frame[::-1].to_json(tmp_path / "log.jsonl", orient="records", lines=True, date_format="iso")
-    frame.sample(frac=1, random_state=0).to_orc(tmp_path / "log.orc", index=False)
+    frame.sample(frac=1, random_state=0, ignore_index=True).to_orc(
+        tmp_path / "log.orc", index=False
+    )
     table = spark.createDataFrame(frame.astype(str)).repartition(3)
     table.createOrReplaceTempView("own_log")
     cut = helpers.START + timedelta(days=8)

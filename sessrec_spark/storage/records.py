@@ -1,6 +1,7 @@
-"""A run of a log's records on their way to clicks, and what is wrong with each."""
+"""A run of a file's records, split into fields, and what is wrong with each."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -43,3 +44,12 @@ class Records:
 def quoted(value: object) -> str:
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     return repr(text if len(text) <= 80 else text[:77] + "...")
+
+
+def as_text(raw: pa.Array) -> pa.Array:
+    """Bytes that are not UTF-8 become null: replacing them could merge two ids."""
+    with suppress(pa.ArrowInvalid):
+        return raw.cast(pa.string())
+    decoded = ((value, value and value.decode(errors="replace")) for value in raw.to_pylist())
+    exact = [text if text and text.encode() == value else None for value, text in decoded]
+    return pa.array(exact, pa.string())
