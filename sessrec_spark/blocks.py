@@ -228,5 +228,5 @@ def _unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
 def _merge(batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
     for key, group in groupby(_unpack(batches), key=lambda piece: piece.key):
         pieces = list(group)
-        rows = pa.concat_tables(piece.rows for piece in pieces).combine_chunks()
-        yield Block(rows, key, total(piece.tally for piece in pieces))
+        rows = pa.concat_tables((piece.rows for piece in pieces), promote_options="default")
+        yield Block(rows.combine_chunks(), key, total(piece.tally for piece in pieces))

@@ -1,0 +1,184 @@
+"""The exact parallel replay of a counting model: the context tree, Markov, SR and POP.
+
+The timeline is cut into shards. One shuffle by context gives each shard the counts of all that
+came before it, for the contexts that it will look up. A second brings it those counts and its
+sessions, and it then replays its own clicks in order.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from sessrec_spark import ragged
+from sessrec_spark import schema as col
+from sessrec_spark.blocks import Block, Blocks
+from sessrec_spark.models import shard_replay
+from sessrec_spark.models.contexts import ROOT, Clicks, Scheme
+from sessrec_spark.models.corpus import CLICKS_PER_BLOCK, Corpus, Vocabulary, unnest
+from sessrec_spark.models.parameters import Pop, Replay
+from sessrec_spark.models.timeline import frozen_timeline
+from sessrec_spark.ragged import Integers
+from sessrec_spark.sessions import ITEMS, lengths
+from sessrec_spark.settings import Settings
+
+_SHARD, _CONTEXT, _ITEM, _WEIGHT, _SEEN = "shard", "context", "item", "weight", "seen"
+_NEVER = -(2**62)
+_ASKED = -1  # in place of an item: the shard looks this context up
+
+
+def predict(corpus: Corpus, model: Settings, top: int) -> DataFrame:
+    """Count on train, and learn nothing from test."""
+    sessions = as_sessions(corpus, frozen_timeline(corpus))
+    return replay(corpus, sessions, model, Replay(pool=0), top, is_frozen=True)
+
+
+def as_sessions(corpus: Corpus, clicks: DataFrame) -> Blocks:
+    count = corpus.counts["train_clicks"] + corpus.counts["test_clicks"]
+    return corpus.sessions(clicks, count).cache(corpus.caches)
+
+
+def replay(
+    corpus: Corpus,
+    sessions: Blocks,
+    model: Settings,
+    options: Replay,
+    top: int,
+    *,
+    is_frozen: bool = False,
+) -> DataFrame:
+    clicks = corpus.counts["test_clicks"]
+    shards = max(clicks // CLICKS_PER_BLOCK + 1, min(clicks // 20_000 + 1, corpus.cores))
+    engine = _Engine(
+        corpus.vocabulary,
+        Scheme.of(model, corpus.max_prefix),
+        options.model_copy(update={"shards": options.shards or shards}),
+        corpus.counts["test_sessions"] if is_frozen else clicks,
+        min(top, model.top_n) if isinstance(model, Pop) else top,
+        is_frozen,
+    )
+    priors = sessions.map(engine.counts).group_by(_CONTEXT).expand(engine.priors)
+    inputs = sessions.map(engine.copies).union(priors)
+    by_shard = inputs.regroup(lambda rows: rows[_SHARD].to_numpy(), options.shards or shards)
+    return by_shard.to_frame(engine.run, corpus.predictions_schema)
+
+
+@dataclass(frozen=True)
+class _Engine:
+    vocabulary: Vocabulary
+    scheme: Scheme
+    options: Replay
+    length: int  # of the timeline
+    top: int
+    is_frozen: bool
+
+    def counts(self, sessions: pa.Table) -> pa.Table:
+        """What each shard adds to each count, when it last sees each item, and what it asks."""
+        clicks = self._clicks(sessions)
+        shard, learnt_in = self._shard(clicks.at), self._shard(clicks.learnt_at)
+        is_shown = (shard < 0) | (not self.is_frozen)
+        lessons = clicks.lessons(is_shown & (learnt_in < self._shard(np.int64(self.length - 1))))
+        asking = np.flatnonzero(clicks.asks >= 0)
+        asked, sizes = clicks.questions(asking)
+        item = clicks.item[is_shown]
+        parts = [
+            _rows(
+                learnt_in[lessons.click],
+                lessons.context,
+                clicks.item[lessons.click],
+                lessons.weight,
+            ),
+            _rows(learnt_in[is_shown], ROOT, item, int(self.scheme.counts_root)),
+            _rows(shard[is_shown], ROOT, item, 0, clicks.at[is_shown]),
+            _rows(np.repeat(shard[asking], sizes), asked, _ASKED, 0),
+            _rows(shard[asking], ROOT, _ASKED, 0),
+        ]
+        grouped = pa.concat_tables(parts).group_by([_SHARD, _CONTEXT, _ITEM], use_threads=False)
+        totals = grouped.aggregate([(_WEIGHT, "sum"), (_SEEN, "max")])
+        return totals.rename_columns({f"{_WEIGHT}_sum": _WEIGHT, f"{_SEEN}_max": _SEEN})
+
+    def priors(self, block: Block) -> Iterator[pa.Table]:
+        """For each shard, the counts of the earlier ones in the contexts that it asks."""
+        shard, item, weight, seen = (
+            block.rows[name].to_numpy() for name in (_SHARD, _ITEM, _WEIGHT, _SEEN)
+        )
+        context, hashes = pd.factorize(block.rows[_CONTEXT].to_numpy())
+        pairs, pair = np.unique((context << 32) + item + 1, return_inverse=True)
+        bounds = np.searchsorted(pairs, np.arange(len(hashes) + 1) << 32)
+        totals, last_seen = np.zeros(len(pairs), np.int64), np.full(len(pairs), _NEVER)
+        order = np.argsort(shard, kind="stable")
+        for rows in np.split(order, np.flatnonzero(ragged.changes(shard[order]))[1:]):
+            asked = np.unique(context[rows[item[rows] == _ASKED]])
+            sizes = bounds[asked + 1] - bounds[asked]
+            found = np.repeat(bounds[asked], sizes) + ragged.positions(sizes)
+            found = found[(totals[found] > 0) | (last_seen[found] > _NEVER)]
+            if len(found):
+                owner, code = np.divmod(pairs[found], 2**32)
+                yield _rows(
+                    shard[rows[0]], hashes[owner], code - 1, totals[found], last_seen[found]
+                )
+            np.add.at(totals, pair[rows], weight[rows])
+            np.maximum.at(last_seen, pair[rows], seen[rows])
+
+    def copies(self, sessions: pa.Table) -> pa.Table:
+        """Each session once for every shard that it has a click in."""
+        shard, owner = self._shard(unnest(sessions[col.SEQUENCE])), ragged.owners(lengths(sessions))
+        is_new = (ragged.changes(shard) | ragged.changes(owner)) & (shard >= 0)
+        return sessions.take(owner[is_new]).append_column(
+            _SHARD, pa.array(shard[is_new], pa.int32())
+        )
+
+    def run(self, block: Block) -> Iterator[pa.Table]:
+        if not len(block.rows):
+            return
+        is_session = ragged.as_mask(block.rows[ITEMS].is_valid())
+        priors = _rows(0, 0, np.empty(0), 0) if is_session.all() else block.rows.filter(~is_session)
+        clicks = self._clicks(block.rows.filter(is_session))
+        own = np.flatnonzero(self._shard(clicks.at) == block.key)
+        own = own[np.argsort(clicks.at[own], kind="stable")]
+        is_learnt = (self._shard(clicks.learnt_at) == block.key) & (not self.is_frozen)
+        before = (priors[name].to_numpy() for name in (_CONTEXT, _ITEM, _WEIGHT, _SEEN))
+        lists = shard_replay.replay(
+            clicks,
+            own,
+            is_learnt,
+            shard_replay.Priors(*before),
+            items=len(self.vocabulary.ids),
+            pool=self.options.pool,
+            top=self.top,
+            is_frozen=self.is_frozen,
+        )
+        examples, is_listed = clicks.asks[own], lists >= 0
+        yield self.vocabulary.predictions(
+            examples[examples >= 0], (lists[is_listed], is_listed.sum(axis=1))
+        )
+
+    def _clicks(self, sessions: pa.Table) -> Clicks:
+        return Clicks(sessions, self.scheme, self.options.update == "session")
+
+    def _shard(self, at: Integers | np.int64) -> Integers:
+        """Train is shard -1, which is never replayed."""
+        return np.maximum(at * (self.options.shards or 1) // self.length, -1)
+
+
+def _rows(
+    shard: Integers | int,
+    context: Integers | int,
+    item: np.ndarray | int,
+    weight: Integers | int,
+    seen: Integers | int = _NEVER,
+) -> pa.Table:
+    columns = np.broadcast_arrays(shard, context, item, weight, seen)
+    kinds = {
+        _SHARD: np.int32,
+        _CONTEXT: np.int64,
+        _ITEM: np.int32,
+        _WEIGHT: np.int64,
+        _SEEN: np.int64,
+    }
+    return pa.table(
+        {n: c.astype(kind) for (n, kind), c in zip(kinds.items(), columns, strict=True)}
+    )

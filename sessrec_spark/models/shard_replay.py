@@ -1,0 +1,239 @@
+"""One shard of a counting model's replay, click by click, in Numba."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numba import njit
+from numpy.typing import NDArray
+
+from sessrec_spark import ragged
+from sessrec_spark.models.contexts import ROOT, Clicks
+from sessrec_spark.models.shortlist import Floats, offer
+from sessrec_spark.ragged import Integers, Mask
+
+_NONE = -1
+# A context this deep weighs too little to show in a double's sum, so its part is also kept apart.
+_DEEP = 20
+
+
+class Priors(NamedTuple):
+    context: Integers
+    item: NDArray[np.int32]
+    weight: Integers
+    seen: Integers
+
+
+class _Counts(NamedTuple):
+    """How often each item followed each context. The empty context's are `root`, by item."""
+
+    starts: Integers
+    items: Integers
+    counts: Floats
+    totals: Floats  # of each context, and last of the empty one
+    root: Floats
+
+
+class _Script(NamedTuple):
+    """The shard's clicks, questions and lessons, each in time order."""
+
+    at: Integers
+    item: Integers
+    asks: Mask
+    question_starts: Integers
+    question_contexts: Integers
+    lesson_at: Integers
+    lesson_context: Integers  # _NONE for the empty one
+    lesson_entry: Integers  # a place in the counts, or in the empty context an item
+    lesson_weight: Integers
+
+
+class _Pool(NamedTuple):
+    """The candidates, in a ring from the least to the most recently clicked."""
+
+    holds: Mask
+    older: Integers  # the last place is the ring's anchor
+    newer: Integers
+    leaders: (
+        Integers  # the most clicked of them: no other can be listed for the empty context alone
+    )
+    sizes: Integers  # of the pool, and of the leaders
+    limit: int
+
+
+def replay(
+    clicks: Clicks,
+    own: Integers,
+    is_learnt: Mask,
+    priors: Priors,
+    *,
+    items: int,
+    pool: int,
+    top: int,
+    is_frozen: bool,
+) -> Integers:
+    """A row of item codes, filled up with -1, for each of the `own` clicks that asks for a list."""
+    asks = clicks.asks[own] >= 0
+    hashes, depths = clicks.questions(own[asks])
+    questions, asked = pd.factorize(hashes)
+    known = pd.Index(asked)
+    lessons = clicks.lessons(is_learnt)
+    taught, inherited = known.get_indexer(lessons.context), known.get_indexer(priors.context)
+    is_taught, is_inherited, is_root = taught >= 0, inherited >= 0, priors.context == ROOT
+    click, taught, inherited = lessons.click[is_taught], taught[is_taught], inherited[is_inherited]
+    keys = [(taught << 32) + clicks.item[click], (inherited << 32) + priors.item[is_inherited]]
+    pairs, entry = np.unique(np.concatenate(keys), return_inverse=True)
+
+    def added(places: np.ndarray, where: Mask, size: int) -> Floats:
+        return np.bincount(places, priors.weight[where], size).astype(np.float64)
+
+    root = added(priors.item[is_root], is_root, items)
+    counts = _Counts(
+        np.searchsorted(pairs, np.arange(len(asked) + 1) << 32),
+        pairs % 2**32,
+        added(entry[len(click) :], is_inherited, len(pairs)),
+        np.append(added(inherited, is_inherited, len(asked)), root.sum()),
+        root,
+    )
+    rooted = np.flatnonzero(is_learnt & clicks.scheme.counts_root)
+    taught_rows = np.concatenate(
+        [
+            [clicks.learnt_at[click], taught, entry[: len(click)], lessons.weight[is_taught]],
+            np.broadcast_arrays(clicks.learnt_at[rooted], _NONE, clicks.item[rooted], 1),
+        ],
+        axis=1,
+    )
+    script = _Script(
+        clicks.at[own],
+        clicks.item[own],
+        asks,
+        ragged.offsets(depths),
+        questions,
+        *taught_rows.take(np.argsort(taught_rows[0], kind="stable"), axis=1),
+    )
+    seen = priors.item[is_root][np.argsort(priors.seen[is_root], kind="stable")].astype(np.int64)
+    ring = np.full(items + 1, items)
+    leaders = np.zeros(top, np.int64)
+    empty = _Pool(
+        np.zeros(items, bool), ring, ring.copy(), leaders, np.zeros(2, int), pool or items
+    )
+    return _play(script, counts, empty, seen[-pool:], clicks.scheme.is_tree, is_frozen)
+
+
+@njit
+def _play(
+    script: _Script, counts: _Counts, pool: _Pool, seen: Integers, is_tree: bool, is_frozen: bool
+) -> Integers:
+    lists = np.full((len(script.question_starts) - 1, len(pool.leaders)), _NONE)
+    items = len(counts.root)
+    scores, deep, touched = np.zeros(items), np.zeros(items), np.zeros(items, np.int64)
+    for item in seen:
+        _refresh(pool, item, counts.root)
+    lesson = row = 0
+    for click in range(len(script.at)):
+        while lesson < len(script.lesson_at) and script.lesson_at[lesson] <= script.at[click]:
+            context, entry = script.lesson_context[lesson], script.lesson_entry[lesson]
+            counts.totals[context] += script.lesson_weight[lesson]
+            if context != _NONE:
+                counts.counts[entry] += script.lesson_weight[lesson]
+            else:
+                counts.root[entry] += 1
+                if pool.holds[entry]:
+                    _promote(pool, entry, counts.root)
+            lesson += 1
+        if script.asks[click]:
+            first, last = script.question_starts[row], script.question_starts[row + 1]
+            contexts = script.question_contexts[first:last]
+            _answer(lists[row], contexts, counts, pool, is_tree, scores, deep, touched)
+            row += 1
+        if not is_frozen:
+            _refresh(pool, script.item[click], counts.root)
+    return lists
+
+
+@njit
+def _answer(
+    best: Integers,
+    contexts: Integers,
+    counts: _Counts,
+    pool: _Pool,
+    is_tree: bool,
+    scores: Floats,
+    deep: Floats,
+    touched: Integers,
+) -> None:
+    """Rank by the tree's mixture, less the part that all items share; or by the plain count."""
+    found, remaining = 0, 1.0
+    for depth in range(len(contexts), 0, -1):
+        context, share = contexts[depth - 1], 1.0
+        if counts.totals[context] == 0:
+            continue
+        if is_tree:
+            share = remaining * 0.5**depth / (counts.totals[context] + 2)
+            remaining *= 1 - 0.5**depth
+        for entry in range(counts.starts[context], counts.starts[context + 1]):
+            item = counts.items[entry]
+            if pool.holds[item] and counts.counts[entry] > 0:
+                if scores[item] == 0:
+                    touched[found] = item
+                    found += 1
+                scores[item] += share * counts.counts[entry]
+                if depth >= _DEEP:
+                    deep[item] = scores[item]
+    for item in pool.leaders[: pool.sizes[1]]:
+        if scores[item] == 0 and (is_tree or counts.root[item] > 0):
+            touched[found] = item
+            found += 1
+    size, share = 0, remaining / (counts.totals[_NONE] + 2)
+    for item in touched[:found]:
+        scores[item] += share * counts.root[item]
+        size = offer(best, size, item, scores, deep)
+    for item in touched[:found]:
+        scores[item] = deep[item] = 0.0
+
+
+@njit
+def _refresh(pool: _Pool, item: int, root: Floats) -> None:
+    anchor = len(pool.holds)
+    if pool.holds[item]:
+        _unlink(pool, item)
+    else:
+        pool.holds[item] = True
+        pool.sizes[0] += 1
+        _promote(pool, item, root)
+    pool.older[item], pool.newer[item] = pool.older[anchor], anchor
+    pool.newer[pool.older[anchor]] = item
+    pool.older[anchor] = item
+    if pool.sizes[0] > pool.limit:
+        oldest = pool.newer[anchor]
+        _unlink(pool, oldest)
+        pool.holds[oldest] = False
+        pool.sizes[0] -= 1
+        if _dismiss(pool, oldest):
+            pool.sizes[1], member = 0, pool.newer[anchor]
+            while member != anchor:
+                pool.sizes[1] = offer(pool.leaders, pool.sizes[1], member, root, root)
+                member = pool.newer[member]
+
+
+@njit
+def _unlink(pool: _Pool, item: int) -> None:
+    pool.newer[pool.older[item]] = pool.newer[item]
+    pool.older[pool.newer[item]] = pool.older[item]
+
+
+@njit
+def _promote(pool: _Pool, item: int, root: Floats) -> None:
+    _dismiss(pool, item)
+    pool.sizes[1] = offer(pool.leaders, pool.sizes[1], item, root, root)
+
+
+@njit
+def _dismiss(pool: _Pool, item: int) -> bool:
+    """Take an item out of the leaders, and say whether it was one."""
+    kept = 0
+    for leader in pool.leaders[: pool.sizes[1]]:
+        pool.leaders[kept] = leader
+        kept += leader != item
+    was_leader, pool.sizes[1] = kept < pool.sizes[1], kept
+    return bool(was_leader)
