@@ -17,3 +17,10 @@ class InputError(Exception):
 
 class GateFailed(Exception):
     """A quality gate did not hold; the report is written. Commands exit with 3."""
+
+
+def exit_code(error: BaseException) -> int:
+    """An `OSError` that names a file is bad input too: a path, a permission or a full disk."""
+    if isinstance(error, InputError) or (isinstance(error, OSError) and error.filename):
+        return 2
+    return 3 if isinstance(error, GateFailed) else 1

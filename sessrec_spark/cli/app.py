@@ -8,11 +8,8 @@ import typer
 
 from sessrec_spark import console
 from sessrec_spark.cli import datasets, evaluation, models, studies
-from sessrec_spark.errors import GateFailed, InputError
+from sessrec_spark.errors import GateFailed, InputError, exit_code
 from sessrec_spark.version import __version__
-
-BAD_INPUT = 2
-GATE_FAILED = 3
 
 app = typer.Typer(
     help="Exact splits and trustworthy metrics for session-based recommendation, on Spark.",
@@ -44,16 +41,13 @@ def _options(
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     try:
         app(arguments, prog_name="sessrec")
-    except InputError as error:
+    except (InputError, GateFailed) as error:
         console.fail(str(error))
-        sys.exit(BAD_INPUT)
-    except GateFailed as error:
-        console.fail(str(error))
-        sys.exit(GATE_FAILED)
+        sys.exit(exit_code(error))
     except OSError as error:
-        if error.filename is None:
+        if not error.filename:
             raise
         remedy = "Check the path, its permissions and the free space"
         console.fail(str(InputError(str(error.strerror), remedy, str(error.filename))))
-        sys.exit(BAD_INPUT)
+        sys.exit(exit_code(error))
     sys.exit(0)

@@ -29,12 +29,17 @@ def spark_and_storage() -> Iterator[tuple["SparkSession", Storage]]:
         yield spark, HadoopStorage(spark)
 
 
+def is_remote(*paths: str) -> bool:
+    """Under spark-submit, even a plain path may be on the cluster's default file system."""
+    from sessrec_spark.spark import is_submitted
+
+    return is_submitted() or any(map(has_scheme, paths))
+
+
 @contextmanager
 def storage_for(*paths: str) -> Iterator[Storage]:
     """Storage for work that needs no Spark. Java starts only if a path may be remote."""
-    from sessrec_spark.spark import is_submitted
-
-    if is_submitted() or any(map(has_scheme, paths)):
+    if is_remote(*paths):
         with spark_and_storage() as (_, storage):
             yield storage
     else:

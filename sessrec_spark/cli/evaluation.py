@@ -86,7 +86,7 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> None:
     """Score predictions against the ground truth, and write a report."""
-    from sessrec_spark.commands.options import Evaluation
+    from sessrec_spark.commands.evaluation.options import Evaluation
     from sessrec_spark.reports.terminal import show_report
     from sessrec_spark.settings import validate
 
@@ -146,7 +146,7 @@ def _sources(
     predictions: Sequence[str], said: dict[str, list[str] | None]
 ) -> tuple[list["Source"], "Reading"]:
     """Each model's file with the options given for it alone, and the options given for all."""
-    from sessrec_spark.commands.options import models_of
+    from sessrec_spark.commands.evaluation.options import models_of
     from sessrec_spark.predictions.source import Reading, Source
     from sessrec_spark.settings import suggest, validate
 

@@ -37,7 +37,7 @@ def baseline(
     overwrite: Overwrite = False,
 ) -> None:
     """Fit simple models on train, and predict every test example."""
-    models = choose(model, parse_assignments(parameters or [], "--param"))
+    models, _ = choose(model, [], parse_assignments(parameters or [], "--param"))
     with spark_and_storage() as (spark, storage):
         from sessrec_spark.commands.predict import predict
 
@@ -69,7 +69,7 @@ def adaptive(
     overwrite: Overwrite = False,
 ) -> None:
     """Replay the clicks in time order: predict, reveal, learn."""
-    models = choose(model, parse_assignments(parameters or [], "--param"), adaptive=True)
+    _, models = choose([], model, parse_assignments(parameters or [], "--param"))
     replay = Replay(update=update.value, pool=pool, shards=shards)
     with spark_and_storage() as (spark, storage):
         from sessrec_spark.commands.predict import predict

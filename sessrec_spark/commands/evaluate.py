@@ -10,12 +10,17 @@ from pyspark.sql import functions as F
 
 from sessrec_spark import console
 from sessrec_spark import schema as col
-from sessrec_spark.commands import findings
-from sessrec_spark.commands.alignment import align
-from sessrec_spark.commands.options import CATALOG_PREFIX, Evaluation, models_of, require_model
+from sessrec_spark.commands.evaluation import findings
+from sessrec_spark.commands.evaluation.alignment import align
+from sessrec_spark.commands.evaluation.options import (
+    CATALOG_PREFIX,
+    Evaluation,
+    models_of,
+    require_model,
+)
+from sessrec_spark.commands.evaluation.tables import Workspace, expand, open_predictions
+from sessrec_spark.commands.evaluation.truth import DatasetTruth, PlainTruth, Truth
 from sessrec_spark.commands.report import write_report
-from sessrec_spark.commands.tables import Workspace, expand, open_predictions
-from sessrec_spark.commands.truth import DatasetTruth, PlainTruth, Truth
 from sessrec_spark.datasets.manifest import Manifest, is_dataset
 from sessrec_spark.datasets.store import open_dataset
 from sessrec_spark.errors import InputError

@@ -24,21 +24,13 @@ from sessrec_spark.errors import InputError
 from sessrec_spark.logs.reader import open_log
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.ledger import Ledger
-from sessrec_spark.protocols.library import builtin
+from sessrec_spark.protocols.library import builtin, protocol_for_import
 from sessrec_spark.protocols.splits import Partition, as_given, partition
-from sessrec_spark.settings import merge, validate
 from sessrec_spark.storage.filesystem import Entry, Storage, name_of
 from sessrec_spark.storage.inputs import explaining_read_failures, list_files
 from sessrec_spark.storage.outputs import staged_output
 
 _CLICKS_PER_BLOCK = 500_000
-_TABLES = {
-    "reader": {"session": "SessionId", "item": "ItemId", "time": "Time"}
-    | {"time_format": "epoch_s", "ids": "integer"},
-    "order": {"clicks": "time", "sessions": "file"},
-    "filter": {"min_session_clicks": 1},
-    "split": {"validation": False},
-}
 
 
 def import_split(
@@ -51,6 +43,7 @@ def import_split(
     name: str | None = None,
     changes: Mapping[str, Any] | None = None,
     overwrite: bool = False,
+    key: str | None = None,
 ) -> Manifest:
     files = list_files(storage, [train, test])
     if len(files) != 2:
@@ -61,9 +54,11 @@ def import_split(
             f"only one of {train} and {test} is a pickle", "Give the files of one split"
         )
     fallback = name or name_of(storage.absolute(out))
-    protocol = _protocol(fallback, changes or {}, pickled=pickled[0])
+    protocol = protocol_for_import(fallback, changes or {}, pickled=pickled[0])
     with (
-        staged_output(storage, out, "dataset", overwrite=overwrite, inputs=[train, test]) as stage,
+        staged_output(
+            storage, out, "dataset", overwrite=overwrite, inputs=[train, test], key=key
+        ) as stage,
         explaining_read_failures(files),
         ExitStack() as caches,
     ):
@@ -89,17 +84,6 @@ def import_split(
     for note in manifest.notes:
         console.warn(note)
     return manifest
-
-
-def _protocol(name: str, changes: Mapping[str, Any], *, pickled: bool) -> Protocol:
-    allowed = {"paper"} if pickled else {"paper", "reader", "examples", "order", "filter"}
-    for table, fields in changes.items():
-        is_filter = table == "filter" and fields != {"long_sessions": "allow"}
-        if table not in allowed or is_filter:
-            problem = f"import keeps the split as it is, so it cannot set {table}"
-            raise InputError(problem, "Use sessrec prepare to filter or split a log")
-    paper = {"hit_rate": "P", "percent": True} if pickled else {}
-    return validate(Protocol, merge(_TABLES | {"name": name, "paper": paper}, changes), "--set")
 
 
 def _from_pickles(

@@ -40,6 +40,7 @@ def prepare(
     stream: bool = False,
     skip_bad_rows: bool = False,
     overwrite: bool = False,
+    key: str | None = None,
 ) -> Manifest:
     protocol = pipeline.for_stream(protocol) if stream else protocol
     log = open_log(spark, storage, raw, protocol.reader)
@@ -48,7 +49,9 @@ def prepare(
         log.check_heads()
     inputs = [file.path for file in log.source.files]
     with (
-        staged_output(storage, out, "dataset", overwrite=overwrite, inputs=inputs) as stage,
+        staged_output(
+            storage, out, "dataset", overwrite=overwrite, inputs=inputs, key=key
+        ) as stage,
         explaining_read_failures(log.source.files),
         ExitStack() as caches,
     ):

@@ -11,7 +11,7 @@ from sessrec_spark.metrics.kernel import rank_metrics
 
 
 def with_metric_columns(ranked: DataFrame, ks: Sequence[int], *leading: str) -> DataFrame:
-    """Only the rank goes to Python, never the list. It is 0, not null, where the target is absent."""
+    """Only the rank goes to Python, never the list. It is 0, not null, for an absent target."""
     schema = ", ".join(f"{name} double" for name in rank_metrics([], ks))
 
     def metrics(ranks: pd.Series) -> pd.DataFrame:

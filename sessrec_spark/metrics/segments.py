@@ -61,7 +61,7 @@ def by_item_age(first_click: Column) -> Segment:
 
 
 def head_support(supports: Integers, share: float) -> int:
-    """The least support in the head: that share of the clicked items, and all that tie with them."""
+    """The least support in the head: that share of the clicked items, and any tied with them."""
     clicked = np.sort(supports[supports > 0])
     return int(clicked[-max(ceil(round(share * len(clicked), 6)), 1)])
 

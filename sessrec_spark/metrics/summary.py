@@ -1,4 +1,4 @@
-"""Every mean, interval, difference and segment of several models, from one pass over their ranks."""
+"""Every mean, interval, difference and segment of some models, from one pass over their ranks."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

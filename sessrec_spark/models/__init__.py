@@ -1,1 +1,1 @@
-"""The baselines and the adaptive replay. Each gives `example_id` and `items`, and knows no metric."""
+"""The baselines and the adaptive replay. Each gives lists, and knows no metric."""

@@ -83,7 +83,7 @@ class Clicks:
         return Lessons(np.repeat(clicks, sizes), self._hashes(clicks - 1, sizes), weights)
 
     def questions(self, clicks: Integers) -> tuple[Integers, Integers]:
-        """The contexts of the prefixes that end at `clicks`, shallow first, and how many each has."""
+        """The contexts of the prefixes that end at `clicks`, shallow first, and their numbers."""
         depth = self.scheme.depth if self.scheme.is_tree else min(self.scheme.depth, 1)
         sizes = np.minimum(self._position[clicks] + 1, depth)
         return self._hashes(clicks, sizes), sizes

@@ -1,6 +1,6 @@
 """The models' names and typed parameters, with the published defaults. No Spark."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import Field
@@ -87,36 +87,43 @@ MAX_TOP = 10_000
 
 
 def choose(
-    names: Sequence[str], parameters: Mapping[str, Any], *, adaptive: bool = False
-) -> dict[str, Settings]:
+    static: Sequence[str], adaptive: Sequence[str], parameters: Mapping[str, Any]
+) -> tuple[dict[str, Settings], dict[str, Settings]]:
     """Models by name. `KEY` sets a parameter of all that have it, and `MODEL.KEY` of one."""
-    known = ADAPTIVE if adaptive else STATIC
-    chosen: dict[str, Settings] = {}
-    used = set()
-    for given in dict.fromkeys(n for name in names for n in (known if name == "all" else [name])):
-        is_plugin = adaptive and ":" in given
-        name = given.rpartition(":")[2] if is_plugin else given
-        if not is_plugin and name not in known:
-            choice = suggest(name, known) if name not in STATIC else f"{name} cannot be replayed"
-            remedy = f"Choose among {', '.join(known)}" + ", or package.module:Class" * adaptive
-            raise InputError(f"there is no such model as {name!r} ({choice})", remedy)
-        if name in chosen or not name.isidentifier():
-            raise InputError(f"{given!r} has no class name of its own", "Rename the class")
-        values = {
-            key: value
-            for key, value in parameters.items()
-            if (not isinstance(value, Mapping) if is_plugin else key in known[name].model_fields)
-        }
-        own = parameters.get(name)
-        used |= values.keys() | ({name} if isinstance(own, Mapping) else set())
-        values |= own if isinstance(own, Mapping) else {}
-        chosen[name] = (
-            Plugin(reference=given, arguments=values)
-            if is_plugin
-            else validate(known[name], values, name)
-        )
-    for key in sorted(parameters.keys() - used):
-        keys = {key for model in chosen.values() for key in type(model).model_fields}
-        problem = f"no chosen model has a parameter {key!r} ({suggest(key, sorted(keys))})"
-        raise InputError(problem, "Write KEY=VALUE, or MODEL.KEY=VALUE for one model")
+    chosen = _models(static, STATIC, parameters), _models(adaptive, ADAPTIVE, parameters)
+    models = {**chosen[0], **chosen[1]}
+    known = {key for model in models.values() for key in _keys(model)}
+    for key, value in parameters.items():
+        choices = models.keys() if isinstance(value, Mapping) else known
+        if key not in choices:
+            what = "is called" if isinstance(value, Mapping) else "has a parameter"
+            problem = f"no chosen model {what} {key!r} ({suggest(key, sorted(choices))})"
+            raise InputError(problem, "Write KEY=VALUE, or MODEL.KEY=VALUE for one model")
     return chosen
+
+
+def _models(
+    names: Sequence[str], known: Mapping[str, type[Settings]], parameters: Mapping[str, Any]
+) -> dict[str, Settings]:
+    shared = {key: value for key, value in parameters.items() if not isinstance(value, Mapping)}
+    models: dict[str, Settings] = {}
+    for given in dict.fromkeys(n for name in names for n in (known if name == "all" else [name])):
+        name = given.rpartition(":")[2]
+        own = {} if name in shared else parameters.get(name, {})
+        if given in known and name not in models:
+            fitting = {key: shared[key] for key in known[name].model_fields if key in shared}
+            models[name] = validate(known[name], fitting | own, name)
+        elif known is ADAPTIVE and ":" in given:
+            if name in models or name in known or not name.isidentifier():
+                raise InputError(f"{given!r} has no class name of its own", "Rename the class")
+            models[name] = Plugin(reference=given, arguments=shared | own)
+        else:
+            choice = "it cannot be replayed" if given in STATIC else suggest(given, known)
+            yours = ", or package.module:Class" * (known is ADAPTIVE)
+            problem = f"there is no model {given!r} here ({choice})"
+            raise InputError(problem, f"Choose among {', '.join(known)}{yours}")
+    return models
+
+
+def _keys(model: Settings) -> Iterable[str]:
+    return model.arguments if isinstance(model, Plugin) else type(model).model_fields

@@ -14,7 +14,7 @@ _LOW_HALF = 2**32 - 1
 def predict(corpus: Corpus, model: Pop, top: int) -> DataFrame:
     support = corpus.vocabulary.support
     popular = np.argsort(-support, kind="stable")[: min(model.top_n, np.count_nonzero(support))]
-    # POP's score lies below 1 and rises with the support, so a place in that order can stand for it.
+    # POP's score lies below 1 and rises with the support, so a place in that order stands for it.
     standing = np.zeros(len(support), np.int64)
     standing[popular] = np.arange(len(popular), 0, -1)
     leaders, counts_prefix = popular[:top], isinstance(model, SessionPop)

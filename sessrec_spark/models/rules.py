@@ -71,7 +71,7 @@ def _followers(sessions: pa.Table, steps: int, items: int) -> Iterator[pa.Table]
 
 
 def _companions(sessions: pa.Table, items: int, *, once: bool) -> Iterator[pa.Table]:
-    """Pairs of clicks in one session. With `once`, the second item counts once, and never itself."""
+    """Pairs of clicks in one session. With `once`, a partner counts once, and never itself."""
     item, owner = unnest(sessions[ITEMS]), ragged.owners(lengths(sessions))
     clicks = sparse.csr_matrix(
         (np.ones(len(item), np.int64), (owner, item)), (len(sessions), items)

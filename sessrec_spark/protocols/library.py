@@ -10,6 +10,13 @@ from sessrec_spark.settings import merge, parse_toml, suggest, validate
 from sessrec_spark.storage.filesystem import Storage, name_of
 
 _BUILTIN = resources.files("sessrec_spark.protocols") / "builtin"
+_IMPORTED = {
+    "reader": {"session": "SessionId", "item": "ItemId", "time": "Time"}
+    | {"time_format": "epoch_s", "ids": "integer"},
+    "order": {"clicks": "time", "sessions": "file"},
+    "filter": {"min_session_clicks": 1},
+    "split": {"validation": False},
+}
 
 
 def builtin_names() -> list[str]:
@@ -37,12 +44,27 @@ def is_file(reference: str) -> bool:
 
 def load_protocol(storage: Storage, reference: str, changes: Mapping[str, Any]) -> Protocol:
     """A built-in protocol or a TOML file, with `changes` laid over it."""
-    if is_file(reference):
-        stem = name_of(reference)[: -len(".toml")]
-        settings = _resolve(parse_toml(storage.read_bytes(reference), reference), stem)
-    else:
-        settings = builtin_settings(reference)
-    return validate(Protocol, _overlay(settings, changes), reference)
+    if not is_file(reference):
+        return validate(Protocol, _overlay(builtin_settings(reference), changes), reference)
+    settings = parse_toml(storage.read_bytes(reference), reference)
+    return protocol_of(settings, name_of(reference)[: -len(".toml")], changes, reference)
+
+
+def protocol_of(
+    settings: Mapping[str, Any], name: str, changes: Mapping[str, Any], source: str
+) -> Protocol:
+    return validate(Protocol, _overlay(_resolve(dict(settings), name), changes), source)
+
+
+def protocol_for_import(name: str, changes: Mapping[str, Any], *, pickled: bool) -> Protocol:
+    allowed = {"paper"} if pickled else {"paper", "reader", "examples", "order", "filter"}
+    for table, fields in changes.items():
+        is_filter = table == "filter" and fields != {"long_sessions": "allow"}
+        if table not in allowed or is_filter:
+            problem = f"import keeps the split as it is, so it cannot set {table}"
+            raise InputError(problem, "Use sessrec prepare to filter or split a log")
+    paper = {"hit_rate": "P", "percent": True} if pickled else {}
+    return validate(Protocol, merge(_IMPORTED | {"name": name, "paper": paper}, changes), "--set")
 
 
 def _resolve(settings: dict[str, Any], name: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The protocols that have no reference output, on seeded logs with ties and interleaved sessions."""
+"""Protocols without a reference output, against plain Python on seeded random logs."""
 
 import json
 import random

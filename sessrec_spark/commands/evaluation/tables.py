@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from sessrec_spark import schema as col
-from sessrec_spark.commands.options import CATALOG_PREFIX
+from sessrec_spark.commands.evaluation.options import CATALOG_PREFIX
 from sessrec_spark.errors import InputError
 from sessrec_spark.predictions import matrices
 from sessrec_spark.predictions.files import open_files

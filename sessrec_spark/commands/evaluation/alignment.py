@@ -8,8 +8,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sessrec_spark import schema as col
-from sessrec_spark.commands.tables import Opened
-from sessrec_spark.commands.truth import DatasetTruth, Truth
+from sessrec_spark.commands.evaluation.tables import Opened
+from sessrec_spark.commands.evaluation.truth import DatasetTruth, Truth
 from sessrec_spark.errors import InputError
 from sessrec_spark.metrics.audit import Audit
 from sessrec_spark.metrics.ranking import rank_lists

@@ -9,9 +9,9 @@ from statistics import stdev
 from pyspark.sql import DataFrame
 
 from sessrec_spark import schema as col
-from sessrec_spark.commands.alignment import Run
-from sessrec_spark.commands.options import models_of
-from sessrec_spark.commands.truth import DatasetTruth, Truth
+from sessrec_spark.commands.evaluation.alignment import Run
+from sessrec_spark.commands.evaluation.options import models_of
+from sessrec_spark.commands.evaluation.truth import DatasetTruth, Truth
 from sessrec_spark.errors import InputError
 from sessrec_spark.metrics.estimates import Estimate, holm, mean_of
 from sessrec_spark.metrics.exposure import exposure

@@ -10,8 +10,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sessrec_spark import schema as col
-from sessrec_spark.commands.options import Evaluation
-from sessrec_spark.commands.tables import Workspace
+from sessrec_spark.commands.evaluation.options import Evaluation
+from sessrec_spark.commands.evaluation.tables import Workspace
 from sessrec_spark.datasets.store import Dataset
 from sessrec_spark.errors import InputError
 from sessrec_spark.metrics import segments as seg

@@ -1,0 +1,32 @@
+"""conf/nightly.toml as an Airflow DAG. Needs apache-airflow-providers-apache-spark."""
+
+from datetime import UTC, datetime
+
+from airflow import DAG
+from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
+
+HOME = "/opt/sessrec-spark"
+ROOT = "hdfs:///shop"
+YESTERDAY = "{{ macros.ds_add(dag_run.run_after | ds, -1) }}"
+
+with DAG(
+    "sessrec_nightly",
+    schedule="0 3 * * *",
+    start_date=datetime(2026, 1, 1, tzinfo=UTC),
+    catchup=False,
+    max_active_runs=1,
+):
+    # In client mode the task gets the exit code. A retry reuses the steps that finished.
+    SparkSubmitOperator(
+        task_id="evaluate",
+        application=f"{HOME}/jobs/run.py",
+        application_args=[
+            f"{HOME}/conf/nightly.toml",
+            f"--date={YESTERDAY}",
+            f"--var=root={ROOT}",
+            f"--status={ROOT}/status/{YESTERDAY}.json",
+        ],
+        properties_file=f"{HOME}/conf/cluster.properties",
+        deploy_mode="client",
+        retries=1,
+    )
