@@ -2,6 +2,7 @@
 
 import io
 import os
+import random
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from hypothesis import HealthCheck, settings
 from sessrec_spark.cli import main
 from sessrec_spark.spark import start_spark
 from sessrec_spark.storage.hadoop import HadoopStorage
+from tests import helpers
 
 CHECKOUT = Path(__file__).parent.parent
 SAMPLES = Path(os.environ.get("SESSREC_SAMPLES", CHECKOUT.parent / "shared" / "data"))
@@ -113,3 +115,21 @@ def first_week(sessrec, samples, tmp_path_factory):
     raw = samples / "yoochoose/first-week-rebuilt/yoochoose-clicks.dat.gz"
     sessrec("prepare", raw, "--protocol", "rsc15", "--out", out)
     return out
+
+
+@pytest.fixture(scope="session")
+def shop(sessrec, tmp_path_factory):
+    """A small seeded dataset with two test days, interleaved sessions and unseen test items."""
+    folder, rng, clicks = tmp_path_factory.mktemp("shop"), random.Random(1), []
+    for session in range(600):
+        time, item = rng.randrange(6 * 24) * 3600, rng.randrange(60)
+        for _ in range(rng.choice([2, 2, 3, 4, 6, 9])):
+            time += rng.choice([0, 600, 1800])
+            item = (item + rng.choice([0, 1, 1, 2, 5, 17])) % 60
+            is_new = time > 5.5 * helpers.DAY and rng.random() < 0.1
+            clicks.append((session, time, 100 + 7 * item + is_new))
+    raw = helpers.write_lines(folder / "log.dat", helpers.yoochoose_lines(clicks))
+    changes = ["unseen_items=keep", "validation=false", "test_days=2"]
+    options = [f"--set=split.{change}" for change in changes] + ["--set=filter.min_item_clicks=1"]
+    sessrec("prepare", raw, "--protocol", "rsc15", *options, "--out", folder / "shop")
+    return folder / "shop"

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import math
 from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
@@ -77,3 +78,37 @@ def metric_values(report, model=None):
 
 def report_json(report):
     return json.loads((report / "report.json").read_text())
+
+
+def lists(predictions):
+    """Stored predictions, in the order of their examples."""
+    return [row["items"] for row in rows(predictions, "example_id")]
+
+
+def loop_metrics(targets, ranked_lists, ks):
+    """HR, MRR and NDCG as a paper's own loop computes them."""
+    totals = {(metric, k): 0 for metric in ("hr", "mrr", "ndcg") for k in ks}
+    for target, items in zip(targets, ranked_lists, strict=True):
+        for k in ks:
+            if target in items[:k]:
+                rank = items.index(target) + 1
+                totals["hr", k] += 1
+                totals["mrr", k] += 1 / rank
+                totals["ndcg", k] += 1 / math.log2(rank + 1)
+    return {measure: total / len(targets) for measure, total in totals.items()}
+
+
+def frame(spark, schema, values):
+    """A DataFrame of literal rows. Unlike `createDataFrame`, it needs no Python worker."""
+
+    def literal(value):
+        if isinstance(value, list):
+            return f"array({', '.join(map(literal, value))})"
+        if isinstance(value, float):
+            return f"double('{value}')"
+        return "null" if value is None else repr(value)
+
+    columns = [column.split() for column in schema.split(", ")]
+    listed = ", ".join(f"({', '.join(map(literal, row))})" for row in values)
+    casts = [f"cast(col{at} as {kind}) as {name}" for at, (name, kind) in enumerate(columns, 1)]
+    return spark.sql(f"select {', '.join(casts)} from values {listed}")

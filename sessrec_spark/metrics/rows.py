@@ -50,13 +50,13 @@ def rank_rows(
     schema += [f"{col.LIST_LENGTH} long", f"{HAS_REPEATS} boolean", f"{IS_DOUBLED} boolean"]
     schema += [f"{FIRST_RANK} long"] * by_rank
     schema += [f"{col.ITEMS} array<{types[col.ITEM_ID]}>"] * bool(depth)
-    ranker = _Ranker(list(keys), by_rank, depth, tie_order)
+    ranker = Ranker(list(keys), by_rank, depth, tie_order)
     blocks = Blocks.from_frame(both, row_count // _ROWS_PER_BLOCK + 1).map(ranker.flag_bad_rows)
     return blocks.group_by(keys[0]).to_frame(ranker.rank, ", ".join(schema))
 
 
 @dataclass(frozen=True)
-class _Ranker:
+class Ranker:
     keys: list[str]
     by_rank: bool
     depth: int

@@ -52,7 +52,7 @@ def replay(
 ) -> DataFrame:
     clicks = corpus.counts["test_clicks"]
     shards = max(clicks // CLICKS_PER_BLOCK + 1, min(clicks // 20_000 + 1, corpus.cores))
-    engine = _Engine(
+    engine = Engine(
         corpus.vocabulary,
         Scheme.of(model, corpus.max_prefix),
         options.model_copy(update={"shards": options.shards or shards}),
@@ -67,7 +67,9 @@ def replay(
 
 
 @dataclass(frozen=True)
-class _Engine:
+class Engine:
+    """The three passes, each from tables to tables."""
+
     vocabulary: Vocabulary
     scheme: Scheme
     options: Replay

@@ -1,0 +1,98 @@
+import csv
+import io
+import re
+
+import pytest
+
+from sessrec_spark.commands.report import write_report
+from sessrec_spark.reports import files
+from sessrec_spark.reports.model import Comparison, Curve, DatasetInfo, MetricRow, Report
+from sessrec_spark.storage.filesystem import LocalStorage
+from tests import helpers
+
+AWKWARD = {"a_b & 100% {x}": 0.5, "<script>x</script>|*$y$": 0.4, "=1+1": 0.3}
+
+
+def make_report(values, dataset="shop", p_holm=0.01, **info):
+    best, *others = values
+    return Report(
+        datasets=[DatasetInfo(dataset=dataset, path=dataset, **info)],
+        metrics=[
+            MetricRow(
+                dataset=dataset,
+                model=model,
+                metric=metric,
+                k=20,
+                value=value,
+                ci_low=value - 0.01,
+                ci_high=value + 0.01,
+                examples=100,
+            )
+            for model, value in values.items()
+            for metric in ("hr", "mrr", "ndcg")
+        ],
+        comparisons=[
+            Comparison(
+                dataset=dataset,
+                model_a=best,
+                model_b=other,
+                metric="hr",
+                k=20,
+                difference=values[best] - values[other],
+                p_holm=p_holm,
+            )
+            for other in others
+        ],
+        curves=[Curve(dataset=dataset, model=m, hit_rates=[v / 2, v]) for m, v in values.items()],
+    )
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    return files.render(make_report(AWKWARD))
+
+
+def test_latex_marks_best_second_and_significance_and_keeps_names_text(awkward):
+    latex = awkward["report.tex"]
+
+    assert r"{a\_b \& 100\% \{x\}} & \textbf{0.5000}\rlap{$^{*}$} & \textbf{0.5000} &" in latex
+    assert r"\$y\$} & \underline{0.4000} &" in latex
+
+
+def test_names_stay_text_in_html_markdown_and_spreadsheets(awkward):
+    assert "<script>" not in awkward["report.html"] + awkward["report.md"]
+    assert "&lt;script&gt;x" in awkward["report.html"]
+    assert r"&lt;/script&gt;\|\*\$y\$ |" in awkward["report.md"]
+    assert list(csv.DictReader(io.StringIO(awkward["metrics.csv"])))[-1]["model"] == "'=1+1"
+
+
+def test_the_page_loads_nothing(awkward):
+    addresses = re.findall(r'(?:src|href)="(.{5})', awkward["report.html"])
+
+    assert set(addresses) == {"data:"}
+
+
+def test_a_lead_that_is_not_significant_has_no_mark():
+    assert r"\rlap" not in files.latex.render(make_report({"a": 0.5, "b": 0.4}, p_holm=0.06))
+
+
+def test_reports_merge_into_models_by_datasets_with_published_figures(
+    sessrec_without_spark, tmp_path
+):
+    terms = {"hit_rate_label": "P", "percent": True, "counts": {"test_examples": 100}}
+    reports = {
+        "one": make_report({"a": 0.5, "b": 0.25}, "tmall", published_split="tmall", **terms),
+        "two": make_report({"b": 0.125}),
+        "again": make_report({"a": 0.125}, split_id="other"),
+    }
+    for name, report in reports.items():
+        write_report(LocalStorage(), str(tmp_path / name), report)
+    one, two, again = (tmp_path / name for name in reports)
+
+    shown = sessrec_without_spark("report", one, two, "--out", tmp_path / "all")
+    refusal = sessrec_without_spark("report", two, again, "--out", tmp_path / "mixed", code=2)
+
+    assert re.search(r"b\s+25.00\s+25.00\s+0.1250\s+0.1250", shown.out)
+    assert re.search(r"GCE-GNN \(published\)\s+33.42\s+15.42\s+-\s+-", shown.out)
+    assert len(helpers.read_csv(tmp_path / "all/metrics.csv")) == 9
+    assert "another split" in refusal.err
