@@ -23,13 +23,13 @@ Ids = Literal["integer", "string"]
 
 class LogFormat(Settings):
     format: Literal["csv", "jsonl", "parquet", "orc", "table"] = "csv"
-    separator: str | None = Field(None, min_length=1, max_length=1)
+    separator: str | None = Field(default=None, min_length=1, max_length=1)
     columns: tuple[str, ...] = ()  # of a CSV file that has no header
     nested: str | None = None  # the key of a JSON line's list of events
 
     session: OneOrMore = ("session_id",)
     user: OneOrMore = ()
-    gap_seconds: float = Field(1800, ge=0)
+    gap_seconds: float = Field(default=1800, ge=0)
     item: OneOrMore = ("item_id",)
     time: OneOrMore = ("time", "timestamp")
     offset_ms: OneOrMore = ()
@@ -42,7 +42,7 @@ class LogFormat(Settings):
     time_format: str = "iso"
     time_zone: str = "UTC"
     whole_seconds: bool = False
-    year: int | None = Field(None, ge=1900, le=2199)
+    year: int | None = Field(default=None, ge=1900, le=2199)
     last_session_id: int | None = None
     wrong_file_hint: str | None = None
 

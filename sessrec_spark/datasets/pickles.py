@@ -90,7 +90,7 @@ def load_examples(storage: Storage, file: Entry) -> PickledExamples:
 
 def _pair(loaded: Any, path: str) -> tuple[list[Any], list[Any]]:
     """CARES adds a third element, the categories, which is left aside."""
-    sequence = list | tuple
+    sequence = (list, tuple)
     if not isinstance(loaded, sequence) or len(loaded) not in (2, 3):
         raise InputError("it does not hold a pair (prefixes, targets)", _WHICH_FILES, path)
     prefixes, targets = loaded[:2]

@@ -30,12 +30,12 @@ class PublishedSplit(BaseModel):
                 return f"The input has the rows of the log and of {name}: leave that file out."
         if rows == self.log_rows:
             return "The input has the full log's size, so its rows were changed or reordered."
-        size = f"The input has {rows:,} rows and the full log {self.log_rows:,}"
+        sizes = f"The input has {rows:,} rows and the full log {self.log_rows:,}"
         others = " or ".join(self.other_files)
         if rows < self.log_rows:
             other = f", or another file ({others})" if others else ""
-            return f"{size}, so it is likely a sample of the log{other}."
-        return f"{size}, so it likely holds rows twice, or {others or 'another file'} too."
+            return f"{sizes}, so it is likely a sample of the log{other}."
+        return f"{sizes}, so it likely holds rows twice, or {others or 'another file'} too."
 
 
 @cache

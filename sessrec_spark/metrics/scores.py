@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.functions import pandas_udf
 
 from sessrec_spark import schema as col
 from sessrec_spark.metrics.kernel import rank_metrics
@@ -19,7 +20,7 @@ def with_metric_columns(ranked: DataFrame, ks: Sequence[int], *leading: str) -> 
 
     length, rank = F.col(col.LIST_LENGTH), F.col(col.RANK)
     status = F.when(length.isNull(), "missing").when(length == 0, "empty").otherwise("ok")
-    udf = F.pandas_udf(metrics, schema)  # type: ignore[call-overload]
+    udf = pandas_udf(metrics, schema)  # type: ignore[call-overload]
     return ranked.withColumn("metrics", udf(rank)).select(
         *leading,
         col.EXAMPLE_ID,

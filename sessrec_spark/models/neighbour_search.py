@@ -40,7 +40,7 @@ class _Tally(NamedTuple):
     values: Floats
     is_touched: NDArray[np.bool_]
     touched: Integers
-    count: Integers  # of one element, since a tuple's fields cannot change
+    size: Integers  # of one element, since a tuple's fields cannot change
 
 
 @njit
@@ -60,7 +60,7 @@ def recommend(
         for session in neighbours[:found]:
             _vote(index, method, prefix, length, session, similarity.values[session], scores)
         size = 0
-        for item in scores.touched[: scores.count[0]]:
+        for item in scores.touched[: scores.size[0]]:
             scores.values[item] *= boosts[item]
             if scores.values[item] > 0:
                 size = offer(lists[row], size, item, scores.values, scores.values)
@@ -79,7 +79,7 @@ def _find(
     similarity: _Tally,
     neighbours: Integers,
 ) -> int:
-    distinct, norm = prefix.count[0], 0.0
+    distinct, norm = prefix.size[0], 0.0
     for item in prefix.touched[:distinct]:
         weight = 1.0
         if method.kind == VSKNN:
@@ -89,7 +89,7 @@ def _find(
         norm += weight * weight
         for at in range(index.item_starts[item], index.item_starts[item + 1]):
             _add(similarity, index.sessions[at], weight)
-    sharing, found = similarity.touched[: similarity.count[0]], 0
+    sharing, found = similarity.touched[: similarity.size[0]], 0
     oldest = _nth_lowest(sharing, method.m, len(index.ended))
     for session in sharing:
         if session > oldest:
@@ -154,13 +154,13 @@ def _tally(size: int) -> _Tally:
 def _add(tally: _Tally, thing: int, amount: float) -> None:
     if not tally.is_touched[thing]:
         tally.is_touched[thing] = True
-        tally.touched[tally.count[0]] = thing
-        tally.count[0] += 1
+        tally.touched[tally.size[0]] = thing
+        tally.size[0] += 1
     tally.values[thing] += amount
 
 
 @njit
 def _clear(tally: _Tally) -> None:
-    for thing in tally.touched[: tally.count[0]]:
+    for thing in tally.touched[: tally.size[0]]:
         tally.values[thing], tally.is_touched[thing] = 0.0, False
-    tally.count[0] = 0
+    tally.size[0] = 0

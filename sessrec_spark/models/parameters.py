@@ -10,7 +10,7 @@ from sessrec_spark.settings import Settings, suggest, validate
 
 
 class Pop(Settings):
-    top_n: int = Field(100, ge=1)
+    top_n: int = Field(default=100, ge=1)
 
 
 class SessionPop(Pop):
@@ -18,9 +18,9 @@ class SessionPop(Pop):
 
 
 class ItemKnn(Settings):
-    neighbours: int = Field(100, ge=1)
-    shrink: float = Field(20, ge=0)
-    alpha: float = Field(0.5, ge=0, le=0.95)
+    neighbours: int = Field(default=100, ge=1)
+    shrink: float = Field(default=20, ge=0)
+    alpha: float = Field(default=0.5, ge=0, le=0.95)
 
 
 class Markov(Settings):
@@ -32,12 +32,12 @@ class AssociationRules(Settings):
 
 
 class SequentialRules(Settings):
-    steps: int = Field(10, ge=1, le=20)
+    steps: int = Field(default=10, ge=1, le=20)
 
 
 class Neighbours(Settings):
-    k: int = Field(100, ge=1)
-    m: int = Field(1000, ge=1)
+    k: int = Field(default=100, ge=1)
+    m: int = Field(default=1000, ge=1)
 
 
 class Sknn(Neighbours):
@@ -45,18 +45,18 @@ class Sknn(Neighbours):
 
 
 class Vsknn(Neighbours):
-    idf: float = Field(0, ge=0)
+    idf: float = Field(default=0, ge=0)
 
 
 class Stan(Neighbours):
-    m: int = Field(5000, ge=1)
-    prefix_decay: float = Field(1.02, gt=0)
-    time_decay_days: float = Field(5, gt=0)
-    item_decay: float = Field(2.05, gt=0)
+    m: int = Field(default=5000, ge=1)
+    prefix_decay: float = Field(default=1.02, gt=0)
+    time_decay_days: float = Field(default=5, gt=0)
+    item_decay: float = Field(default=2.05, gt=0)
 
 
 class ContextTree(Settings):
-    depth: int = Field(50, ge=0, le=50)
+    depth: int = Field(default=50, ge=0, le=50)
 
 
 class Plugin(Settings):
@@ -66,8 +66,8 @@ class Plugin(Settings):
 
 class Replay(Settings):
     update: Literal["event", "session"] = "event"
-    pool: int = Field(1000, ge=0)  # 0 keeps every item seen
-    shards: int | None = Field(None, ge=1, le=10_000)
+    pool: int = Field(default=1000, ge=0)  # 0 keeps every item seen
+    shards: int | None = Field(default=None, ge=1, le=10_000)
 
 
 STATIC: dict[str, type[Settings]] = {

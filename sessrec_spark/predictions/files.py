@@ -124,7 +124,7 @@ def _csv(lines: DataFrame, path: str, heads: list[list[bytes]], headers: list[He
                 is_garbled = ragged.as_mask(values.is_null())
                 records.reject(is_garbled, lambda _: "the line is not UTF-8 text", "")
             problems = np.full(len(records.line), None)
-            for at in np.flatnonzero(records.is_bad):
+            for at in np.flatnonzero(records.is_bad).tolist():
                 problems[at] = records.explain(at)[0]
             rows = batch[ROW].take(records.line)
             yield pa.record_batch(cells | {ROW: rows, _PROBLEM: pa.array(problems, pa.string())})

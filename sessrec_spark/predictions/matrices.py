@@ -37,7 +37,7 @@ class Matrix:
             raise InputError(problem, remedy, path) from error
         if values.ndim != 2 or not values.size or values.dtype.kind not in "iufU":
             raise InputError(f"it is {values.dtype} of shape {values.shape}", remedy, path)
-        return cls(path, file, *values.shape, values.dtype)
+        return cls(path, file, len(values), values.shape[1], values.dtype)
 
     def chunks(self) -> Iterator[tuple[int, NDArray[Any]]]:
         step = max(_CELLS_AT_ONCE // self.width, 1)

@@ -21,7 +21,7 @@ class Reading(Settings):
     rows: ExampleOrder | None = None
     layout: Layout | None = None
     columns: dict[Role, str] = Field(default_factory=dict)
-    list_separator: str | None = Field(None, min_length=1)
+    list_separator: str | None = Field(default=None, min_length=1)
 
 
 class Source(Reading):

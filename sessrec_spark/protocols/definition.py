@@ -29,24 +29,24 @@ class Order(Settings):
 
 class Filter(Settings):
     repeats: Literal["keep", "drop-consecutive", "drop-all"] = "keep"
-    min_session_clicks: int = Field(2, ge=1)
-    min_item_clicks: int = Field(1, ge=1)
+    min_session_clicks: int = Field(default=2, ge=1)
+    min_item_clicks: int = Field(default=1, ge=1)
     fixed_point: bool = False
-    max_session_clicks: int = Field(1000, ge=2)
+    max_session_clicks: int = Field(default=1000, ge=2)
     long_sessions: Literal["error", "drop", "truncate", "allow"] = "error"
 
 
 class Split(Settings):
     by: Literal["last", "date", "share", "sliding"] = "last"
-    test_days: float = Field(1, gt=0, le=36_500)
-    test_seconds: float | None = Field(None, gt=0, le=3e9)
+    test_days: float = Field(default=1, gt=0, le=36_500)
+    test_seconds: float | None = Field(default=None, gt=0, le=3e9)
     test_from: Moment | None = None
     test_until: Moment | None = None
-    test_share: float = Field(0.1, gt=0, lt=1)
-    train_days: float | None = Field(None, gt=0, le=36_500)
-    folds: int = Field(5, ge=1, le=100)
-    offset_days: float = Field(0, ge=0, le=36_500)
-    shift_days: float | None = Field(None, gt=0, le=3650)
+    test_share: float = Field(default=0.1, gt=0, lt=1)
+    train_days: float | None = Field(default=None, gt=0, le=36_500)
+    folds: int = Field(default=5, ge=1, le=100)
+    offset_days: float = Field(default=0, ge=0, le=36_500)
+    shift_days: float | None = Field(default=None, gt=0, le=3650)
     session_date: Literal["last-click", "last-row", "last-row-second"] = "last-click"
     on_cut: Literal["test", "train", "drop"] = "test"
     unseen_items: Literal["keep", "drop"] = "keep"
@@ -67,16 +67,16 @@ class Split(Settings):
 
 
 class Fraction(Settings):
-    denominator: int = Field(1, ge=1)
+    denominator: int = Field(default=1, ge=1)
 
 
 class Examples(Settings):
     targets: Literal["all", "last"] = "all"
-    max_prefix: int | None = Field(None, ge=1)
+    max_prefix: int | None = Field(default=None, ge=1)
 
 
 class Stream(Settings):
-    max_session_clicks: int = Field(50, ge=2)
+    max_session_clicks: int = Field(default=50, ge=2)
 
 
 class Paper(Settings):

@@ -1,6 +1,5 @@
 """An output is whole or absent, whatever happens to the job that writes it."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -59,7 +58,7 @@ def test_a_kill_at_any_step_leaves_one_whole_version(tmp_path, steps, left):
 
     assert killed.returncode == -signal.SIGKILL
     assert content(out) == [left, left]
-    assert os.listdir(tmp_path) == ["out"]
+    assert list(tmp_path.iterdir()) == [tmp_path / "out"]
 
 
 def test_a_failure_leaves_the_earlier_output(any_storage, tmp_path):
@@ -69,7 +68,7 @@ def test_a_failure_leaves_the_earlier_output(any_storage, tmp_path):
         write(any_storage, tmp_path / "out", "new", meanwhile=lambda: 1 / 0)
 
     assert content(tmp_path / "out") == ["old", "old"]
-    assert os.listdir(tmp_path) == ["out"]
+    assert list(tmp_path.iterdir()) == [tmp_path / "out"]
 
 
 def test_of_two_jobs_at_one_output_the_later_is_refused(any_storage, tmp_path):

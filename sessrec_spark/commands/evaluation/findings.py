@@ -84,7 +84,7 @@ def add_to(report: rows.Report, findings: Findings) -> None:
     for (kind, *names), measures in findings.estimates.items():
         if kind == "curve":
             rates = [estimate.value for estimate in measures.values()]
-            report.curves.append(rows.Curve(**scope, model=names[0], hit_rates=rates))
+            report.curves.append(rows.Curve(**scope, model=str(names[0]), hit_rates=rates))
         for measure, estimate in measures.items():
             if kind == "model":
                 row = _fields(measure, estimate) | scope | {"model": names[0]}

@@ -15,12 +15,14 @@ CATALOG_PREFIX = "table:"
 
 
 class Evaluation(Settings):
-    k: tuple[Annotated[int, Field(ge=1, le=1_000_000)], ...] = Field((5, 10, 20), min_length=1)
+    k: tuple[Annotated[int, Field(ge=1, le=1_000_000)], ...] = Field(
+        default=(5, 10, 20), min_length=1
+    )
     missing: Missing = "error"
     reference: str | None = None
     average: Literal["example", "session"] = "example"
     rest_of_session: bool = False
-    head_share: float = Field(0.2, gt=0, lt=1)
+    head_share: float = Field(default=0.2, gt=0, lt=1)
     popular_items: str | None = None
     accept_suspect: bool = False
 

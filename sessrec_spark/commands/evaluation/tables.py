@@ -112,7 +112,7 @@ def open_predictions(workspace: Workspace, source: Source, shared: Reading, fold
     is_whole_collection, is_ours = bool(fold) and path == source.path, _is_ours(storage, path)
     said = {} if is_ours else shared.model_dump(exclude={"rows"}, exclude_defaults=True)
     own = source.model_dump(exclude_defaults=True)
-    source = Source(**said | own | {"path": path})
+    source = Source.model_validate(said | own | {"path": path})
     data = workspace.open_table(path, spellings(source))
     if is_whole_collection:
         found = data.find({col.FOLD: [col.FOLD]}) if isinstance(data, Table) else {}

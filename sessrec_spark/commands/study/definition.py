@@ -41,9 +41,9 @@ class DatasetPlan(Settings):
 
     baselines: OneOrMore = ()
     adaptive: OneOrMore = ()
-    updates: tuple[Literal["event", "session"], ...] = Field(("event",), min_length=1)
-    pool: int = Field(1000, ge=0)
-    top: int = Field(20, ge=1, le=MAX_TOP)
+    updates: tuple[Literal["event", "session"], ...] = Field(default=("event",), min_length=1)
+    pool: int = Field(default=1000, ge=0)
+    top: int = Field(default=20, ge=1, le=MAX_TOP)
     parameters: dict[str, Any] = Field(default_factory=dict)
     predictions: tuple[Source, ...] = ()
 
@@ -66,8 +66,8 @@ class Gate(Settings):
     dataset: str | None = None  # by default, every dataset that has the model
     metric: Metric = "hr"
     k: int | None = None  # by default the largest
-    at_least: float | None = Field(None, ge=0, le=1)
-    max_missing: float | None = Field(None, ge=0, le=1)  # a share of the examples
+    at_least: float | None = Field(default=None, ge=0, le=1)
+    max_missing: float | None = Field(default=None, ge=0, le=1)  # a share of the examples
     not_worse_than: str | None = None
     not_worse_than_last_run: bool = False
 

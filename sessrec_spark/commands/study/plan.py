@@ -96,8 +96,12 @@ def _making(dataset: DatasetPlan, out: str, settings_at: Callable[[str], Storage
     else:
         protocol = protocol_of(dataset.protocol or {}, dataset.name, dataset.changes, "protocol")
     prefix = CATALOG_PREFIX * (protocol.reader.format == "table")
-    told = {"raw": dataset.raw, "protocol": protocol, "stream": dataset.stream}
-    told["skip_bad_rows"] = dataset.bad_rows == "skip"
+    told: dict[str, Any] = {
+        "raw": dataset.raw,
+        "protocol": protocol,
+        "stream": dataset.stream,
+        "skip_bad_rows": dataset.bad_rows == "skip",
+    }
     inputs = [prefix + path for path in dataset.raw]
     return Step(f"Prepare {dataset.name}", out, inputs, "prepare.prepare", told)
 

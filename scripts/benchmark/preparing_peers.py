@@ -1,0 +1,73 @@
+"""`rsc15` by other tools:  python preparing_peers.py pandas|duckdb LOG OUT
+
+Each writes the train and test clicks of the main and the validation split, and prints its counts.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+sys.path.append(os.environ["SESSREC_PEERS"])
+
+
+def pandas(log, out):
+    import pandas as pd
+
+    def frequent(clicks, column, minimum):
+        return clicks[clicks.groupby(column, sort=False)[column].transform("size") >= minimum]
+
+    def split(clicks, name):
+        is_test = clicks["end"] >= clicks["end"].max() - pd.Timedelta(days=1)
+        train, test = clicks[~is_test], clicks[is_test]
+        items = train["item"].value_counts(sort=False)
+        test = frequent(test[test["item"].isin(items.index)], "session", 2)
+        for side, rows in (("train", train), ("test", test)):
+            sessions = rows.groupby("session", sort=False)
+            numbered = rows.assign(index=sessions.ngroup(), position=sessions.cumcount())
+            numbered.drop(columns="end").to_parquet(out / f"{name}-{side}.parquet", index=False)
+        items.to_frame().to_parquet(out / f"{name}-items.parquet")
+        return train, test, items
+
+    names = ["session", "time", "item", "category"]
+    clicks = pd.read_csv(log, names=names, engine="pyarrow").drop(columns="category")
+    clicks = frequent(frequent(frequent(clicks, "session", 2), "item", 5), "session", 2)
+    clicks = clicks.sort_values(["session", "time"])
+    clicks["end"] = clicks.groupby("session", sort=False)["time"].transform("max")
+    train, test, items = split(clicks, "main")
+    split(train, "validation")
+    return len(train), train["session"].nunique(), len(test), test["session"].nunique(), len(items)
+
+
+def duckdb(log, out):
+    from duckdb import sql
+
+    def frequent(table, column, minimum):
+        common = f"select {column} from {table} group by all having count(*) >= {minimum}"
+        return f"from {table} where {column} in ({common})"
+
+    sql(
+        f"create table a as select session, time, item from read_csv('{log}', names = ['session', 'time', 'item'])"
+    )
+    sql(f"""create table clicks as
+        with b as ({frequent("a", "session", 2)}), c as ({frequent("b", "item", 5)})
+        from c join (select session, max(time) ended from c group by all having count(*) > 1)
+        using (session)""")
+    for name, source in (("main", "clicks"), ("validation", "main_train")):
+        cut = f"(select max(ended) - interval 24 hours from {source})"
+        sql(f"create view {name}_train as from {source} where ended < {cut}")
+        sql(f"""create table {name}_test as with known as (from {source} where ended >= {cut}
+            and item in (select item from {name}_train)) {frequent("known", "session", 2)}""")
+        for side in ("train", "test"):
+            position = "row_number() over (partition by session order by time) - 1"
+            rows = sql(f"select session, time, item, {position} from {name}_{side}")
+            rows.write_parquet(str(out / f"{name}-{side}.parquet"))
+    sides = [f"(select count(*), count(distinct session) from main_{s})" for s in ("train", "test")]
+    return sql(f"from {', '.join(sides)}, (select count(distinct item) from main_train)").fetchone()
+
+
+if __name__ == "__main__":
+    Path(sys.argv[3]).mkdir(exist_ok=True)
+    counts = globals()[sys.argv[1]](sys.argv[2], Path(sys.argv[3]))
+    names = ["train_clicks", "train_sessions", "test_clicks", "test_sessions", "items"]
+    print(json.dumps(dict(zip(names, map(int, counts), strict=True))))
