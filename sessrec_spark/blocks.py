@@ -24,7 +24,6 @@ T = TypeVar("T")
 Integers = NDArray[np.int64]
 
 _STORED = "key int, rows binary, tally binary"
-_READ = pa.ipc.IpcReadOptions(use_threads=False)
 _SAMPLES_PER_BLOCK = 64
 _ROWS_PER_PARTITION = 200_000
 _BYTES_AT_ONCE = 32 * 2**20
@@ -219,9 +218,10 @@ def _pack(block: Block) -> pa.Table:
 
 
 def _unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
+    options = pa.ipc.IpcReadOptions(use_threads=False)
     for batch in batches:
         for key, rows, tally in zip(*batch.columns, strict=True):
-            table = pa.ipc.open_stream(rows.as_buffer(), options=_READ).read_all()
+            table = pa.ipc.open_stream(rows.as_buffer(), options=options).read_all()
             yield Block(table, key.as_py(), pickle.loads(tally.as_py()))
 
 

@@ -41,6 +41,7 @@ DEFAULTS = {
 }
 LOCAL_DEFAULTS = {
     "spark.ui.enabled": "false",
+    "spark.python.daemon.module": f"{PACKAGE}.worker_daemon",
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",

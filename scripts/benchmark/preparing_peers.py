@@ -46,9 +46,8 @@ def duckdb(log, out):
         common = f"select {column} from {table} group by all having count(*) >= {minimum}"
         return f"from {table} where {column} in ({common})"
 
-    sql(
-        f"create table a as select session, time, item from read_csv('{log}', names = ['session', 'time', 'item'])"
-    )
+    rows = f"read_csv('{log}', names = ['session', 'time', 'item'])"
+    sql(f"create table a as select session, time, item from {rows}")
     sql(f"""create table clicks as
         with b as ({frequent("a", "session", 2)}), c as ({frequent("b", "item", 5)})
         from c join (select session, max(time) ended from c group by all having count(*) > 1)
