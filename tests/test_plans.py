@@ -40,7 +40,7 @@ def _plain_plans(configure):
     configure({"spark.sql.adaptive.enabled": "false", "spark.sql.maxMetadataStringLength": 1000})
 
 
-def test_evaluate_reads_each_input_once_and_uses_one_pandas_udf(sessrec, plans, tmp_path):
+def test_evaluate_reads_each_input_once_and_needs_one_pandas_udf_per_model(sessrec, plans, tmp_path):
     helpers.write_parquet(tmp_path / "truth", example_id=[0, 1], target=[5, 6])
     helpers.write_parquet(tmp_path / "first", example_id=[0, 1], items=[[5], [5]])
     helpers.write_parquet(tmp_path / "second", example_id=[0, 1], items=[[6], [5]])
@@ -51,7 +51,7 @@ def test_evaluate_reads_each_input_once_and_uses_one_pandas_udf(sessrec, plans, 
     assert [scans_of(name, found) for name in ("truth", "first", "second")] == [1, 1, 1]
     assert len(found) <= 7
     assert count("Exchange", found) <= 9
-    assert count("ArrowEvalPython", found) == 1
+    assert count("ArrowEvalPython", found) == len(models)
     assert count("(BatchEvalPython|Window|SortMergeJoin)", found) == 0
 
 

@@ -38,7 +38,7 @@ def test_sessions_are_rebuilt_from_their_examples(tmp_path, sessions, order):
 
 
 def test_examples_that_do_not_chain_give_no_sessions(tmp_path):
-    examples = load(tmp_path, pickle.dumps(([[1, 2], [3]], [4, 5])))
+    examples = load(tmp_path, pickle.dumps(([[3], [1, 2]], [5, 4])))
 
     assert [chains.rebuild(examples, order) for order in chains.ORDERS] == [None, None]
 
