@@ -35,6 +35,10 @@ DEFAULTS = {
     "spark.sql.legacy.parquet.nanosAsLong": "true",
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "65536",
+    # Under any lower limit, Spark measures the whole batch again after each row.
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
+    # On Parquet's batches, this path takes twice as long as the one by rows.
+    "spark.sql.execution.arrow.pythonUDF.columnarInput.enabled": "false",
     # Joins hash their narrow side instead of sorting both, wherever it is known to fit.
     "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": "128m",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
@@ -131,7 +135,8 @@ def _prepare_local_launch() -> None:
     if "SPARK_CONF_DIR" in os.environ or "SPARK_HOME" in os.environ:
         return
     options = [
-        f"-Dlog4j2.configurationFile={Path(__file__).with_name('quiet.properties').as_uri()}"
+        f"-Dlog4j2.configurationFile={Path(__file__).with_name('quiet.properties').as_uri()}",
+        "-Darrow.enable_unsafe_memory_access=true",  # no bounds check on each value sent to Python
     ]
     if "GC" not in os.environ.get("PYSPARK_SUBMIT_ARGS", "") + os.getenv("JAVA_TOOL_OPTIONS", ""):
         options.append("-XX:+UseParallelGC")  # a batch job wants throughput, not short pauses

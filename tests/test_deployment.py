@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -40,6 +39,11 @@ def wait_for(condition, process):
         assert process.poll() is None, "it ended too early"
         time.sleep(0.05)
     return found
+
+
+def executors_of(worker):
+    alive = (child for child in worker.children() if child.status() != psutil.STATUS_ZOMBIE)
+    return [child for child in alive if "--executor-id" in child.cmdline()]
 
 
 @pytest.fixture
@@ -98,7 +102,7 @@ def test_the_nightly_run_survives_a_lost_executor_and_equals_local_mode(
             wait_for(
                 lambda: list((tmp_path / "remote/runs").glob("*/shop/.dataset*/new*/train")), job
             )
-            wait_for(lambda: daemons[1].children(), job)[0].send_signal(signal.SIGKILL)
+            wait_for(lambda: executors_of(daemons[1]), job)[0].kill()
             sessrec("run", *nightly, f"--var=root={tmp_path}/local")
             assert job.wait() == 0, (tmp_path / "log").read_text()[-3000:]
         finally:

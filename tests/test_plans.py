@@ -40,7 +40,7 @@ def _plain_plans(configure):
     configure({"spark.sql.adaptive.enabled": "false", "spark.sql.maxMetadataStringLength": 1000})
 
 
-def test_evaluate_reads_each_input_once_and_needs_one_pandas_udf_per_model(sessrec, plans, tmp_path):
+def test_evaluate_reads_each_input_once_with_one_pandas_udf_per_model(sessrec, plans, tmp_path):
     helpers.write_parquet(tmp_path / "truth", example_id=[0, 1], target=[5, 6])
     helpers.write_parquet(tmp_path / "first", example_id=[0, 1], items=[[5], [5]])
     helpers.write_parquet(tmp_path / "second", example_id=[0, 1], items=[[6], [5]])

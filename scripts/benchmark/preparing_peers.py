@@ -62,7 +62,9 @@ def duckdb(log, out):
             rows = sql(f"select session, time, item, {position} from {name}_{side}")
             rows.write_parquet(str(out / f"{name}-{side}.parquet"))
     sides = [f"(select count(*), count(distinct session) from main_{s})" for s in ("train", "test")]
-    return sql(f"from {', '.join(sides)}, (select count(distinct item) from main_train)").fetchone()
+    return sql(
+        f"from {', '.join(sides)}, (select count(distinct item) from main_train)"
+    ).fetchall()[0]
 
 
 if __name__ == "__main__":

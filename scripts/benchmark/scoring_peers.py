@@ -91,7 +91,7 @@ def duckdb(folder):
                       where lists.score >= own.score group by all)
             select r from truth left join above using (example_id)"""
     means = f"select count(r) / count(*), sum(1 / r) / count(*) from ({ranks})"
-    return dict(zip(["hr", "mrr"], duckdb.sql(means).fetchone(), strict=True))
+    return dict(zip(["hr", "mrr"], duckdb.sql(means).fetchall()[0], strict=True))
 
 
 if __name__ == "__main__":

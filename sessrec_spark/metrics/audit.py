@@ -48,12 +48,14 @@ class Audit:
             of_examples["stated"] = F.col(FIRST_RANK).isNotNull()
         conditions |= {name: in_truth & holds for name, holds in of_examples.items()}
         totals = {name: F.count_if(holds) for name, holds in conditions.items()} | {
-            "examples": F.count_distinct(col.EXAMPLE_ID),
-            "keys": F.count_distinct(*keys),
             "longest_list": F.max(F.when(in_truth, length)),
         }
         row = ranked.agg(*(total.alias(name) for name, total in totals.items())).collect()[0]
-        return cls(ranked, keys, Counter({name: n or 0 for name, n in row.asDict().items()}))
+        counts = Counter({name: n or 0 for name, n in row.asDict().items()})
+        counts["examples"] = counts["keys"] = _count_distinct(ranked, [col.EXAMPLE_ID])
+        if list(keys) != [col.EXAMPLE_ID]:
+            counts["keys"] = _count_distinct(ranked, keys)
+        return cls(ranked, keys, counts)
 
     def require_one_list_each(self, truth: DataFrame, truth_path: str, path: str) -> None:
         counts = self.counts
@@ -110,6 +112,16 @@ def scored_examples(audits: Sequence[Audit], missing: col.Missing) -> list[DataF
         return examples
     skipped = reduce(lambda a, b: a.union(b), (gap.select(col.EXAMPLE_ID) for gap in gaps))
     return [rows.join(skipped, col.EXAMPLE_ID, "left_anti") for rows in examples]
+
+
+def _count_distinct(rows: DataFrame, keys: Sequence[str]) -> int:
+    """Integers are counted as the bits of words, so 64 consecutive ids shuffle as one row."""
+    *leading, last = keys
+    if dict(rows.dtypes)[last] == "string":
+        return int(rows.agg(F.count_distinct(*keys)).collect()[0][0])
+    words = rows.dropna(subset=list(keys)).groupBy(*leading, F.shiftright(last, 6))
+    bits = words.agg(F.expr(f"bit_or(shiftleft(1L, cast({last} & 63 as int))) as bits"))
+    return int(bits.agg(F.sum(F.bit_count("bits"))).collect()[0][0] or 0)
 
 
 def _repeated(rows: DataFrame, keys: Sequence[str]) -> DataFrame:

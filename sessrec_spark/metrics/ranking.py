@@ -76,15 +76,15 @@ def _ranks(given: list[str]) -> dict[str, Column]:
 
 
 def _probes(truth: DataFrame, ks: Sequence[int]) -> dict[str, Column]:
-    def holds(item: Column) -> Column:
-        return F.array_contains(F.slice(col.ITEMS, 1, max(ks)), item)
+    def holds(item: str) -> Column:
+        return F.expr(f"array_position({col.ITEMS}, {item})").between(1, max(ks))
 
     probes = {}
     if dict(truth.dtypes)[col.TARGET] == "bigint":
         for name, step in ((HOLDS_PREVIOUS, -1), (HOLDS_NEXT, 1)):
-            probes[name] = holds(F.try_add(F.col(col.TARGET), F.lit(step)))
+            probes[name] = holds(f"try_add({col.TARGET}, {step})")
     if LAST_TARGET in truth.columns:
-        probes[HOLDS_LAST] = holds(F.col(LAST_TARGET))
+        probes[HOLDS_LAST] = holds(LAST_TARGET)
     if REST in truth.columns:
         probes[REST_SIZE] = F.size(REST)
         for k in {*ks, *(k - 1 for k in ks)}:
