@@ -136,3 +136,12 @@ def test_bad_predictions_are_refused(frame, truth, schema, rows, message):
 def test_bad_truth_is_refused(frame, rows, message):
     with pytest.raises(InputError, match=message):
         score(frame("example_id long, target string", *rows), frame(LISTS, (1, ["a"])))
+
+
+def test_negative_and_sparse_keys_are_told_apart(frame):
+    ids = [-(2**63), -65, -64, -1, 0, 63, 64, 2**32, 2**63 - 1]
+    targets = frame("example_id long, target string", *((one, "a") for one in ids))
+
+    assert score(targets, frame(LISTS, *((one, ["a"]) for one in ids))).count() == len(ids)
+    with pytest.raises(InputError, match=r"two lists for one example: -1\b"):
+        score(targets, frame(LISTS, *((one, ["a"]) for one in [*ids, -1])))

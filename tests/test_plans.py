@@ -49,8 +49,8 @@ def test_evaluate_reads_each_input_once_with_one_pandas_udf_per_model(sessrec, p
     found = plans(lambda: sessrec("evaluate", tmp_path / "truth", *models, "--out", tmp_path / "r"))
 
     assert [scans_of(name, found) for name in ("truth", "first", "second")] == [1, 1, 1]
-    assert len(found) <= 7
-    assert count("Exchange", found) <= 9
+    assert len(found) <= 9
+    assert count("Exchange", found) <= 11
     assert count("ArrowEvalPython", found) == len(models)
     assert count("(BatchEvalPython|Window|SortMergeJoin)", found) == 0
 

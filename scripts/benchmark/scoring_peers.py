@@ -7,6 +7,7 @@ import sys
 import pandas as pd
 
 sys.path.append(os.environ["SESSREC_PEERS"])
+os.environ["PYTHONPATH"] = os.environ["SESSREC_PEERS"]  # for Spark's workers
 
 
 def read(folder):
