@@ -28,7 +28,9 @@ def with_ids(table: Table, name: str, source: str, kind: IdType) -> Table:
     _require_id_type(table, name, element)
     is_text = isinstance(element, T.StringType)
     if not is_list:
-        is_absent = raw.isNull() | (raw.isin(_WORDS_FOR_NULL) & table.is_text if is_text else False)
+        is_absent = raw.isNull()
+        if is_text and table.is_text:
+            is_absent |= raw.isin(_WORDS_FOR_NULL)
         table = table.refuse(is_absent, raw, f"{name} is missing", "Fill it in, or drop the row")
     elif not isinstance(element, T.NullType):
         # array_contains is null only where it finds no match and the array holds a null.
