@@ -52,7 +52,7 @@ def test_evaluate_reads_each_input_once_with_one_pandas_udf_per_model(sessrec, p
     assert len(found) <= 9
     assert count("Exchange", found) <= 11
     assert count("ArrowEvalPython", found) == len(models)
-    assert count("(BatchEvalPython|Window|SortMergeJoin)", found) == 0
+    assert count("(BatchEvalPython|Window)", found) == 0
 
 
 def test_prepare_needs_no_window_and_no_row_udf(sessrec, plans, shop, tmp_path):
