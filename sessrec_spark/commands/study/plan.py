@@ -86,7 +86,7 @@ def _making(dataset: DatasetPlan, out: str, settings_at: Callable[[str], Storage
     if dataset.train and dataset.test:
         files = {"train": dataset.train, "test": dataset.test}
         protocol_for_import(dataset.name, dataset.changes, pickled=False)
-        told = files | {"name": dataset.name, "changes": dataset.changes}
+        told: dict[str, Any] = files | {"name": dataset.name, "changes": dataset.changes}
         return Step(
             f"Import {dataset.name}", out, [*files.values()], "importing.import_split", told
         )
@@ -96,7 +96,7 @@ def _making(dataset: DatasetPlan, out: str, settings_at: Callable[[str], Storage
     else:
         protocol = protocol_of(dataset.protocol or {}, dataset.name, dataset.changes, "protocol")
     prefix = CATALOG_PREFIX * (protocol.reader.format == "table")
-    told: dict[str, Any] = {
+    told = {
         "raw": dataset.raw,
         "protocol": protocol,
         "stream": dataset.stream,
