@@ -1,5 +1,7 @@
 """The `[reader]` table of a protocol: how a raw log spells its clicks."""
 
+import re
+from time import strptime
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -52,6 +54,13 @@ class LogFormat(Settings):
         if name not in NAMED_TIME_FORMATS and "%" not in name:
             choice = suggest(name, NAMED_TIME_FORMATS)
             raise ValueError(f"give a pattern such as '%d/%m/%Y %H:%M' or a name ({choice})")
+        try:
+            strptime("", name)
+        except (ValueError, re.error) as error:
+            if "does not match" not in str(error):
+                raise ValueError(
+                    "use each of strptime's codes once, as in %Y-%m-%d %H:%M:%S"
+                ) from error
         return name
 
     @field_validator("time_zone")
@@ -73,10 +82,13 @@ class LogFormat(Settings):
             raise ValueError("`nested` is for format = 'jsonl'")
         if self.last_session_id is not None and self.session_type != "long":
             raise ValueError("`last_session_id` needs sessions with integer ids")
-        has_year = any(code in self.time_format for code in ("%Y", "%y"))
-        if "%" in self.time_format and not has_year and self.year is None:
+        if self.lacks_year and self.year is None:
             raise ValueError("`time_format` has no year, so set `year`")
         return self
+
+    @property
+    def lacks_year(self) -> bool:
+        return "%" in self.time_format and "%y" not in self.time_format.lower()
 
     @property
     def item_type(self) -> col.IdType:

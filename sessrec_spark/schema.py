@@ -72,3 +72,6 @@ class Step(BaseModel):
     sessions: int | None = None
     dropped_clicks: int = 0
     dropped_sessions: int | None = None
+
+
+FLOAT_SPELLING = r"^\d+\.0+$"  # how pandas writes the integers of a column with a gap

@@ -51,7 +51,7 @@ def validate(kind: type[SettingsT], values: Mapping[str, Any], source: str) -> S
         problem = fault["msg"].removeprefix("Value error, ")
         if not isinstance(fault["input"], Mapping | list):
             problem += f", not {fault['input']!r}"
-        place = ".".join(map(str, fault["loc"]))
+        place = ".".join(str(at + 1) if isinstance(at, int) else at for at in fault["loc"])
         raise InputError(problem, "Correct that setting", source, place) from error
 
 

@@ -30,7 +30,8 @@ class Suites:
 
     def lists(self) -> None:
         data, tenth = (inputs.predictions(self.folder, self._scaled(n)) for n in (10**7, 10**6))
-        peers = [_scorer(name, data) for name in ("library", "mllib", "reading", "duckdb")]
+        names = ("library", "mllib", "mllib_cached", "reading", "duckdb")
+        peers = [_scorer(name, data) for name in names]
         contenders = [self._evaluate(data), *peers, self._evaluate(tenth, name="sessrec, a tenth")]
         self._race(f"Lists, {self._scaled(10**7):,} examples", contenders, "4g")
 
@@ -42,7 +43,15 @@ class Suites:
 
     def small(self) -> None:
         data = inputs.predictions(self.folder, 60_000)
-        self._race("Lists, 60,000 examples", [_scorer("bare", data), self._evaluate(data)], "2g")
+        # A dataset also gets segments, coverage and the checks of ids and row order.
+        log = inputs.log(self.folder, 480_000)
+        making = ["prepare", log, "--protocol=rsc15", "--set=split.test_days=32", "--out=split"]
+        self._make(making, ["baseline", "split", "--model=sr", "--out=sr"])
+        command = [*SESSREC, "evaluate", "split", "--predictions=sr", "--out=report", "--overwrite"]
+        name = f"sessrec, a dataset of {self._counts('split')['test_examples']:,}"
+        contenders = [_scorer("bare", data), self._evaluate(data)]
+        contenders.append(Contender(name, command, lambda _: {}))
+        self._race("Lists, 60,000 examples", contenders, "2g")
 
     def prepare(self) -> None:
         log, tenth = (inputs.log(self.folder, self._scaled(n)) for n in (33_000_000, 3_300_000))
@@ -85,8 +94,7 @@ class Suites:
 
     def adaptive(self) -> None:
         log, stream = inputs.log(self.folder, self._scaled(1_100_000)), self.folder / "stream"
-        making = ["prepare", log, "--protocol=rsc15", "--stream", "--out", stream, "--overwrite"]
-        subprocess.run([*SESSREC, *making], check=True, capture_output=True)
+        self._make(["prepare", log, "--protocol=rsc15", "--stream", "--out", stream])
 
         def hit_rate(_: str) -> Values:
             examples = pd.read_parquet(stream / "examples", columns=["example_id", "target"])
@@ -100,7 +108,7 @@ class Suites:
         plain = Contender(
             "plain Python", [sys.executable, HERE / "plain_replay.py", stream], _printed
         )
-        clicks = json.loads((stream / "manifest.json").read_text())["counts"]["test_clicks"]
+        clicks = self._counts("stream")["test_clicks"]
         contenders = [Contender("sessrec", ours, hit_rate), plain]
         self._race(f"adaptive ct, {clicks:,} clicks", contenders, "2g")
         for one in contenders:
@@ -115,11 +123,17 @@ class Suites:
         return Contender(name, [*SESSREC, "evaluate", *arguments, "--overwrite"], values, data.name)
 
     def _prepare(self, name: str, log: Path, *options: str) -> Contender:
-        def counts(_: str) -> Values:
-            return json.loads((self.folder / "dataset/manifest.json").read_text())["counts"]
-
         arguments = [log, "--protocol=rsc15", *options, "--out=dataset", "--overwrite"]
-        return Contender(name, [*SESSREC, "prepare", *arguments], counts, log.name)
+        command = [*SESSREC, "prepare", *arguments]
+        return Contender(name, command, lambda _: self._counts("dataset"), log.name)
+
+    def _make(self, *commands: list[str | Path]) -> None:
+        for arguments in commands:
+            command = [*SESSREC, *arguments, "--overwrite"]
+            subprocess.run(command, check=True, capture_output=True, cwd=self.folder)
+
+    def _counts(self, dataset: str) -> Values:
+        return json.loads((self.folder / dataset / "manifest.json").read_text())["counts"]
 
     def _race(self, title: str, contenders: list[Contender], heap: str) -> None:
         race(title, contenders, self.repeats, heap, self.folder)

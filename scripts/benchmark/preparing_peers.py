@@ -13,6 +13,7 @@ sys.path.append(os.environ["SESSREC_PEERS"])
 
 def pandas(log, out):
     import pandas as pd
+    from pyarrow import csv
 
     def frequent(clicks, column, minimum):
         return clicks[clicks.groupby(column, sort=False)[column].transform("size") >= minimum]
@@ -29,8 +30,10 @@ def pandas(log, out):
         items.to_frame().to_parquet(out / f"{name}-items.parquet")
         return train, test, items
 
-    names = ["session", "time", "item", "category"]
-    clicks = pd.read_csv(log, names=names, engine="pyarrow").drop(columns="category")
+    names = ["session", "time", "item"]
+    reading = csv.ReadOptions(column_names=[*names, "category"])
+    wanted = csv.ConvertOptions(include_columns=names)
+    clicks = csv.read_csv(log, reading, convert_options=wanted).to_pandas()
     clicks = frequent(frequent(frequent(clicks, "session", 2), "item", 5), "session", 2)
     clicks = clicks.sort_values(["session", "time"])
     clicks["end"] = clicks.groupby("session", sort=False)["time"].transform("max")

@@ -43,15 +43,20 @@ def recommenders(folder):
     return {"hr": evaluation.recall_at_k(), "mrr": evaluation.map_at_k()}
 
 
-def mllib(folder):
+def mllib(folder, keep=False):
     from pyspark.ml.evaluation import RankingEvaluator
 
     truth, lists = read(folder)
     pairs = lists.join(truth.hint("shuffle_hash"), "example_id").selectExpr(
         "cast(items as array<double>) as prediction", "array(double(target)) as label"
     )
+    pairs = pairs.persist() if keep else pairs
     names = {"hr": "recallAtK", "mrr": "meanAveragePrecisionAtK"}
     return {key: RankingEvaluator(metricName=n, k=20).evaluate(pairs) for key, n in names.items()}
+
+
+def mllib_cached(folder):
+    return mllib(folder, keep=True)
 
 
 def library(folder):
@@ -67,14 +72,14 @@ def reading(folder):
 
 
 def bare(_):
-    from pyspark.sql import SparkSession
     from pyspark.sql.functions import pandas_udf
+
+    from sessrec_spark.spark import start_spark
 
     def same(values: pd.Series) -> pd.Series:
         return values
 
-    os.environ["PYSPARK_PYTHON"] = sys.executable
-    SparkSession.builder.getOrCreate().range(10).select(pandas_udf(same, "long")("id")).collect()
+    start_spark().range(10).select(pandas_udf(same, "long")("id")).collect()
     return {}
 
 

@@ -1,6 +1,6 @@
 """The commands that go all the way from logs to a report."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -21,8 +21,7 @@ _DEMO = "sessrec-demo"
 def run(
     run_file: Annotated[str, typer.Argument(metavar="RUN.toml", help="See conf/ for examples.")],
     date: Annotated[
-        datetime | None,
-        typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="By default today, in UTC."),
+        str | None, typer.Option(metavar="YYYY-MM-DD", help="By default today, in UTC.")
     ] = None,
     variables: Annotated[
         list[str] | None, typer.Option("--var", metavar="NAME=VALUE", help="Change one of [vars].")
@@ -38,7 +37,10 @@ def run(
     from sessrec_spark.commands.study.plan import plan
     from sessrec_spark.commands.study.status import Status, recording
 
-    outcome = Status(date=(date or datetime.now(UTC)).date())
+    day = None
+    with suppress(ValueError):  # refused below, once the status can say so
+        day = datetime.strptime(date or "", "%Y-%m-%d").replace(tzinfo=UTC)
+    outcome = Status(date=(day or datetime.now(UTC)).date())
     with ExitStack() as stack:
         started = cache(lambda: stack.enter_context(spark_and_storage()))
 
@@ -54,6 +56,8 @@ def run(
         if status and not dry_run:
             target = storage_of(status)
             stack.enter_context(recording(outcome, lambda text: target.write_text(status, text)))
+        if date is not None and day is None:
+            raise InputError(f"{date!r} is not a date", "Write --date YYYY-MM-DD")
         content = settings_at(run_file).read_bytes(run_file)
         study = read_study(content, run_file, outcome.date, _variables(variables or []))
         steps = plan(study, settings_at, run_file)

@@ -1,5 +1,6 @@
 """`sessrec evaluate`: a dataset or a truth table and some predictions in, a report out."""
 
+import hashlib
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -31,9 +32,11 @@ from sessrec_spark.predictions.source import Ids, Reading, Source
 from sessrec_spark.predictions.table import Table
 from sessrec_spark.reports.model import MEAN, DatasetInfo, Provenance, Report
 from sessrec_spark.storage.filesystem import Storage, join, name_of
+from sessrec_spark.storage.inputs import list_files
 from sessrec_spark.storage.outputs import staged_output
 
 SCORES = "scores"
+_RULES = {"missing", "reference", "head_share", "popular_items"}
 
 
 def evaluate(
@@ -63,7 +66,8 @@ def evaluate(
         workspace = Workspace(spark, storage, stage.scratch, until)
         truths, whole = _open_truths(workspace, path, options, name)
         scores = join(stage.path, SCORES)
-        found = [_evaluate_fold(truth, sources, shared or Reading(), scores) for truth in truths]
+        folds, shared = [truth.info.fold for truth in truths], shared or Reading()
+        found = [_evaluate_fold(truth, folds, sources, shared, scores) for truth in truths]
         provenance = Provenance(spark_version=spark.version, settings=options.model_dump())
         report = Report(average=options.average, datasets=[], metrics=[], provenance=provenance)
         for one in found + ([findings.across_folds(found, whole)] if whole else []):
@@ -103,8 +107,7 @@ def _info(manifest: Manifest, path: str, name: str, fold: str, options: Evaluati
         percent=manifest.terms.percent,
         published_split=manifest.published_split,
         sessions_known=manifest.sessions_known,
-        missing=options.missing,
-        reference=options.reference,
+        **options.model_dump(include=_RULES),
     )
 
 
@@ -124,18 +127,23 @@ def _plain_truth(workspace: Workspace, path: str, options: Evaluation, name: str
         kind="truth",
         path=path,
         split_id=truth.expected.split_id,
+        files_id=None if table.locate is None else _files_id(workspace.storage, path),
         sessions_known=has_sessions,
-        missing=options.missing,
-        reference=options.reference,
+        **options.model_dump(include=_RULES),
     )
     return PlainTruth(workspace, truth, info, options)
 
 
+def _files_id(storage: Storage, path: str) -> str:
+    stamps = [(file.uri, file.size, file.modified_ms) for file in list_files(storage, [path])]
+    return hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]
+
+
 def _evaluate_fold(
-    truth: Truth, sources: Sequence[Source], shared: Reading, scores: str
+    truth: Truth, folds: Sequence[str], sources: Sequence[Source], shared: Reading, scores: str
 ) -> findings.Findings:
     fold, options = truth.info.fold, truth.options
-    opened = [open_predictions(truth.workspace, source, shared, fold) for source in sources]
+    opened = [open_predictions(truth.workspace, source, shared, fold, folds) for source in sources]
     if isinstance(truth, DatasetTruth):
         is_stream = truth.info.kind == "stream"
         may_be_mirrored = any(one.source.rows or not one.has(col.SPLIT_ID) for one in opened)

@@ -15,7 +15,7 @@ from sessrec_spark.datasets.writer import write_tables
 from sessrec_spark.errors import InputError
 from sessrec_spark.logs import clicks as tallies
 from sessrec_spark.logs.reader import Log, open_log
-from sessrec_spark.protocols import cuts, pipeline
+from sessrec_spark.protocols import cuts, oddities, pipeline
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.ledger import Ledger
 from sessrec_spark.protocols.library import builtin
@@ -57,10 +57,11 @@ def prepare(
     ):
         draft = draft_manifest(protocol, raw)
         source = ", ".join(raw)
-        sessions, bad_rows = read_sessions(
+        sessions, found = read_sessions(
             log, protocol, caches, source, stream=stream, skip_bad_rows=skip_bad_rows
         )
-        if bad_rows:
+        draft.notes += oddities.notes(found)
+        if bad_rows := found[tallies.BAD]:
             log.bad_rows().write.parquet(join(stage.path, SKIPPED))
             draft.notes.append(f"{bad_rows:,} bad rows were skipped, and are kept in {SKIPPED}/.")
         with console.step("Filtering and ordering sessions"):
@@ -97,12 +98,12 @@ def read_sessions(
     *,
     stream: bool = False,
     skip_bad_rows: bool = False,
-) -> tuple[Ledger, int]:
-    """The log's sessions, checked, and the number of bad rows that were skipped."""
+) -> tuple[Ledger, Counter[str]]:
+    """The log's sessions, checked, and the counts of its bad rows and oddities."""
     limit = protocol.filter.max_session_clicks
     with console.step(f"Reading {source}"):
         sessions = pipeline.gather_sessions(log.clicks(), protocol, caches, stream=stream)
-        census = pipeline.take_census(sessions, limit)
+        census = pipeline.take_census(sessions, protocol)
         records, bad_rows = census.tally[tallies.RECORDS], census.tally[tallies.BAD]
         if bad_rows and (not skip_bad_rows or bad_rows == records):
             raise log.first_bad_row(bad_rows)
@@ -110,7 +111,7 @@ def read_sessions(
         raise InputError("there are no rows of data", "Check that this is the whole log", source)
     if protocol.filter.long_sessions == "error" and not stream:
         pipeline.refuse_long_sessions(census, limit, source)
-    return sessions, bad_rows
+    return sessions, census.tally
 
 
 def all_steps(sessions: Ledger, tally: Counter[str]) -> list[Step]:
@@ -182,11 +183,11 @@ class _Writer:
 
     def _static(self, path: str, split: Partition, draft: Manifest) -> Manifest:
         draft.steps = all_steps(split.sessions, split.tally)
-        with console.step(f"Writing {draft.name}"):
+        with console.step(f"Writing the dataset {draft.name}"):
             manifest = write_tables(self.storage, path, split.tables(self.caches), draft)
         if not self.protocol.split.validation:
             return manifest
-        with console.step(f"Writing {draft.name}/{VALIDATION}"):
+        with console.step("Writing its validation split"):
             if validation := pipeline.validation_of(split):
                 inner = self._draft(
                     name=f"{draft.name}/{VALIDATION}", steps=validation.steps, notes=[]

@@ -85,6 +85,7 @@ def _is_reused(storage: Storage, name: str, out: str, key: str | None, status: S
 def _conclude(storage: Storage, study: Study, status: Status) -> Report:
     paths, day = [report_path(study, dataset) for dataset in study.datasets], status.date
     report = merge([read_report(storage, path) for path in paths], paths)
+    _require_named_models(study, report)
     report.provenance.settings = {"date": str(day)} | study.evaluate.model_dump()
     earlier = history.earlier_points(storage, str(study.history), day)
     report.gates = status.gates = list(gates.judge(report, study.gates, earlier))
@@ -104,3 +105,13 @@ def _conclude(storage: Storage, study: Study, status: Status) -> Report:
     status.report = join(study.out, REPORT)
     write("History", history.folder_of(str(study.history), day), "history", history.write_points)
     return report
+
+
+def _require_named_models(study: Study, report: Report) -> None:
+    """A folder of several models names them itself, and would slip past its gates."""
+    scored = {(found.dataset, found.model) for found in report.diagnostics}
+    for dataset in study.datasets:
+        for source in dataset.predictions:
+            if (dataset.name, source.name) not in scored:
+                remedy = "Give each model's own folder, under a name of its own"
+                raise InputError(f"{source.name} holds several models", remedy, source.path)

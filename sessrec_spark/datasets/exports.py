@@ -91,8 +91,13 @@ def write_gru4rec(dataset: Dataset, validation: Dataset | None, folder: Path, sp
         console.warn("These files hold whole sessions, and not every test click is a target.")
     for name, (source, side) in files.items():
         header = ["SessionId", "ItemId", "Time"]
-        rows = map(_gru4rec_rows, _Side(source, side, spool / name).clicks())
-        _write_table(folder / f"{name}.tsv", header, rows)
+        clicks = _Side(source, side, spool / name).clicks
+        _write_table(folder / f"{name}.tsv", header, map(_gru4rec_rows, clicks()))
+        if early := sum(map(_count_out_of_time_order, clicks())):
+            console.warn(
+                f"{early:,} clicks of {name}.tsv are earlier than the one before. Code that sorts "
+                "by Time gets other examples than the dataset's; --format srgnn keeps the order."
+            )
 
 
 def write_recbole(dataset: Dataset, validation: Dataset | None, folder: Path, spool: Path) -> None:
@@ -116,6 +121,11 @@ def _gru4rec_rows(clicks: pa.Table) -> pd.DataFrame:
     else:
         seconds = times.to_numpy() / 1e6
     return clicks.select([col.SESSION_ID, col.ITEM_ID]).to_pandas().assign(time=seconds)
+
+
+def _count_out_of_time_order(clicks: pa.Table) -> int:
+    is_earlier = np.diff(clicks[col.TIME].to_numpy()) < 0
+    return int((is_earlier & (clicks[col.POSITION].to_numpy()[1:] > 0)).sum())
 
 
 def _as_tokens(items: pa.ChunkedArray) -> pa.Array:

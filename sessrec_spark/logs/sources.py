@@ -24,6 +24,7 @@ from sessrec_spark.storage.inputs import (
     COMPRESSION,
     list_files,
     literal,
+    orc_wall_clock,
     read_catalog,
     read_columnar,
     strict_reader,
@@ -61,10 +62,17 @@ def open_source(
     if log.format in ("parquet", "orc"):
         frame = read_columnar(spark, storage, paths, files, log.format)
         columns = _typed_columns(frame, log, names[0])
-        nanos = _nanosecond_type(storage, files[0], log) if log.format == "parquet" else None
-        splitters: list[Splitter] = [partial(_typed_records, nanos=nanos)] * len(files)
+        kinds: list[pa.DataType | None] = [None] * len(files)
+        given = frame.select(columns[col.TIME]).schema[0].dataType
+        if log.format == "orc" and given == T.TimestampType():
+            columns[col.TIME] = orc_wall_clock(spark, columns[col.TIME]).alias(col.TIME)
+            kinds = [pa.timestamp("us")] * len(files)
+        elif log.format == "parquet" and given == T.LongType():
+            kinds = [_timestamp_type(storage, file, log) for file in files]
+        splitters: list[Splitter] = [partial(_typed_records, time_type=kind) for kind in kinds]
         size = sum(file.size for file in files) * COMPRESSION
-        return Source(frame.select(*_origin(files), *columns), files, names, splitters, [], size)
+        rows = frame.select(*_origin(files), *columns.values())
+        return Source(rows, files, names, splitters, [], size)
     heads = [read_head(storage, file) for file in files]
     layouts = [
         JsonLines(log) if log.format == "jsonl" else recognise(head, log, file.path)
@@ -98,20 +106,20 @@ def _text_records(rows: pa.Table, layout: Delimited | JsonLines) -> Records:
     return records
 
 
-def _typed_records(rows: pa.Table, nanos: pa.DataType | None = None) -> Records:
+def _typed_records(rows: pa.Table, time_type: pa.DataType | None = None) -> Records:
     fields = {name: ragged.whole(rows[name]) for name in rows.column_names}
-    if nanos is not None and pa.types.is_int64(fields[col.TIME].type):
-        fields[col.TIME] = fields[col.TIME].cast(nanos)
+    if time_type is not None:
+        fields[col.TIME] = fields[col.TIME].cast(time_type)
     return Records(fields, np.arange(len(rows)))
 
 
-def _nanosecond_type(storage: Storage, file: Entry, log: LogFormat) -> pa.DataType | None:
-    """Spark gives pandas' nanosecond times as bare numbers; the file still knows better."""
+def _timestamp_type(storage: Storage, file: Entry, log: LogFormat) -> pa.DataType | None:
+    """If one file has nanoseconds, Spark gives all times as bare numbers, each in its own unit."""
     with storage.open(file.path) as stream:
         schema = pq.read_schema(stream)
     position = find_columns(schema.names, log.wanted, file.path).get(col.TIME)
     kind = None if position is None else schema.field(position).type
-    return kind if kind and pa.types.is_timestamp(kind) and kind.unit == "ns" else None
+    return kind if kind and pa.types.is_timestamp(kind) else None
 
 
 def _catalog_table(spark: SparkSession, names: Sequence[str], log: LogFormat) -> Source:
@@ -119,14 +127,14 @@ def _catalog_table(spark: SparkSession, names: Sequence[str], log: LogFormat) ->
         raise InputError("a log is one catalog table", "Join them in a view", ", ".join(names))
     table = read_catalog(spark, names[0])
     origin = F.lit("").alias(FILE), F.lit(0).alias(BLOCK_START)
-    frame = table.select(*origin, *_typed_columns(table, log, names[0]))
+    frame = table.select(*origin, *_typed_columns(table, log, names[0]).values())
     return Source(frame, [], list(names), [_typed_records], [], table.count() * _BYTES_PER_CLICK)
 
 
-def _typed_columns(frame: DataFrame, log: LogFormat, path: str) -> list[Column]:
+def _typed_columns(frame: DataFrame, log: LogFormat, path: str) -> dict[str, Column]:
     available = _leaves(frame.schema)
     positions = find_columns([name for name, _, _ in available], log.wanted, path)
-    columns = []
+    columns = {}
     for column, spellings in log.wanted.items():
         if column not in positions:
             problem = f"there is no column {spellings[0]} among {', '.join(frame.columns)}"
@@ -135,9 +143,8 @@ def _typed_columns(frame: DataFrame, log: LogFormat, path: str) -> list[Column]:
         if isinstance(kind, T.FloatType | T.ArrayType | T.MapType):
             problem = f"{name} is {kind.simpleString()}, which cannot hold an exact id or time"
             raise InputError(problem, "Write it again from the source, as integers or text", path)
-        columns.append(
-            (values.cast("string") if isinstance(kind, T.DecimalType) else values).alias(column)
-        )
+        exact = values.cast("string") if isinstance(kind, T.DecimalType) else values
+        columns[column] = exact.alias(column)
     return columns
 
 

@@ -60,11 +60,11 @@ def to_micros(raw: pa.Array, per_unit: float) -> pa.Array:
     numbers = raw
     if not _is_number(raw):
         text = as_text(raw)
-        is_whole = pc.and_(pc.ascii_is_decimal(text), pc.less(pc.binary_length(text), 20))
-        if pc.all(is_whole).as_py() and per_unit < 1:
-            numbers = text.cast(pa.uint64())  # nanoseconds have more digits than a double holds
-        else:
-            numbers = _where(pc.match_substring_regex(text, _NUMBER), text).cast(pa.float64())
+        numbers = _where(pc.match_substring_regex(text, _NUMBER), text).cast(pa.float64())
+        if per_unit < 1:  # nanoseconds have more digits than a double holds
+            is_whole = pc.and_(pc.ascii_is_decimal(text), pc.less(pc.binary_length(text), 20))
+            exact = _where(is_whole, text).cast(pa.uint64())
+            return pc.coalesce(to_micros(exact, per_unit), to_micros(numbers, per_unit))
     if per_unit < 1 and pa.types.is_integer(numbers.type):
         numbers, per_unit = pc.divide(numbers, pa.scalar(1000, numbers.type)), 1
     micros = pc.round(pc.multiply(numbers.cast(pa.float64(), safe=False), float(per_unit)))
@@ -93,7 +93,7 @@ def to_times(raw: pa.Array, log: LogFormat) -> pa.Array:
 
 def _by_pattern(text: pa.Array, log: LogFormat) -> pa.Array:
     values, pattern = text.to_pandas(), log.time_format
-    if log.year is not None:
+    if log.lacks_year:
         values, pattern = f"{log.year} " + values, f"%Y {pattern}"
     if re.fullmatch(r"(%Y )?(%[YymdHMS])+", pattern):
         # Without separators, 111 could be January 11 or November 1.

@@ -14,6 +14,7 @@ from sessrec_spark.metrics import slips
 from sessrec_spark.metrics.ranking import IN_TRUTH, KEY
 from sessrec_spark.metrics.rows import FIRST_RANK, HAS_REPEATS, IS_DOUBLED
 
+CHECK_KEYS = "Check that the keys are not off by one: example_id and position count from 0"
 _NAMED = 5
 
 
@@ -57,6 +58,10 @@ class Audit:
             counts["keys"] = _count_distinct(ranked, keys)
         return cls(ranked, keys, counts)
 
+    @property
+    def may_be_shifted(self) -> bool:
+        return self.counts["missing"] == self.counts["unknown"] > 0
+
     def require_one_list_each(self, truth: DataFrame, truth_path: str, path: str) -> None:
         counts = self.counts
         if not counts["rows"]:
@@ -74,8 +79,9 @@ class Audit:
         if max(counts["from_0"], counts["from_1"]) < counts["stated"]:
             base = int(counts["from_1"] >= counts["from_0"])
             odd = self._examples(self.ranked.where(IN_TRUTH).where(F.col(FIRST_RANK) != base))
-            problem = f"ranks must run from {base} without a gap, and do not for {odd}"
-            raise InputError(problem, "Give every rank of each list, or use --layout scores", path)
+            problem = f"ranks must run from {base} without a gap, unlike those of example {odd}"
+            remedy = "Give every rank of each list, or a score column and --layout scores"
+            raise InputError(problem, remedy, path)
 
     def require_complete(self, path: str, way_out: str) -> None:
         missing, unknown = self.counts["missing"], self.counts["unknown"]
@@ -90,6 +96,7 @@ class Audit:
             problems.append(f"{lists} for unknown examples: {names}")
         if problems:
             first = "Check that the file is of this split" if unknown else "Predict every example"
+            first = f"{CHECK_KEYS}. {first}" if self.may_be_shifted else first
             raise InputError("; ".join(problems), f"{first}, or {way_out}", path)
 
     def _two_lists(self, examples: DataFrame, path: str, cause: str) -> InputError:

@@ -11,7 +11,7 @@ COLUMN_STEMS = {"hr": "hit", "mrr": "rr", "ndcg": "ndcg"}  # each metric is one 
 
 
 def cut_offs(ks: Iterable[int]) -> tuple[int, ...]:
-    given = list(ks)
+    given = list(ks) if isinstance(ks, Iterable) else [ks]
     if not given or not all(isinstance(k, Integral) and 0 < int(k) < 2**31 for k in given):
         raise ValueError(f"cut-offs must be positive integers, not {given}")
     return tuple(sorted(set(map(int, given))))
@@ -43,7 +43,10 @@ def target_ranks(lists: ArrayLike, targets: ArrayLike) -> NDArray[np.int64]:
     >>> target_ranks([[9, 9, 2, 5], [1, 2, 3, 4]], [5, 7]).tolist()
     [4, 0]
     """
-    items, wanted = np.asarray(lists), np.asarray(targets)
+    try:
+        items, wanted = np.asarray(lists), np.asarray(targets)
+    except ValueError as error:
+        raise ValueError("lists must have one length: pad them with an unused id") from error
     if items.ndim != 2 or wanted.shape != items.shape[:1]:
         raise ValueError(f"expected a row for each target, not {items.shape} and {wanted.shape}")
     kinds = {part.dtype.kind for part in (items, wanted) if part.size}

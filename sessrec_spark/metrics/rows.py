@@ -1,6 +1,6 @@
 """Ranks from a row per example and item, by counting the rows that beat the target's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +55,30 @@ def rank_rows(
     return blocks.group_by(keys[0]).to_frame(ranker.rank, ", ".join(schema))
 
 
+def with_ties_in_order(lists: DataFrame, key: str, tie_order: Integers | None) -> DataFrame:
+    """Lists with their scores, where equal scores go as they do in `rank_rows`."""
+    if tie_order is None:
+        return lists
+
+    def reorder(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            items, scores = (ragged.flat(batch[name]) for name in (col.ITEMS, col.SCORES))
+            sizes, ids = ragged.lengths(batch[col.ITEMS]), items.to_numpy()
+            by = ids, _places(ids, tie_order), -scores.to_numpy(), ragged.owners(sizes)
+            ordered = ragged.nest(ids[np.lexsort(by)], sizes).cast(batch[col.ITEMS].type)
+            kept = pc.if_else(batch[col.ITEMS].is_valid(), ordered, None)
+            yield batch.set_column(batch.schema.get_field_index(col.ITEMS), col.ITEMS, kept)
+
+    is_whole = F.col(key).isNotNull() & F.col(col.ITEMS).isNotNull()  # a bad row has no key
+    whole = lists.withColumns({n: F.when(is_whole, F.col(n)) for n in (col.ITEMS, col.SCORES)})
+    return whole.mapInArrow(reorder, ", ".join(map(" ".join, lists.dtypes)))
+
+
+def _places(numbers: Integers, tie_order: Integers) -> Integers:
+    is_known = (numbers >= 0) & (numbers < len(tie_order))
+    return np.where(is_known, tie_order.take(numbers, mode="clip"), 2**62)
+
+
 @dataclass(frozen=True)
 class Ranker:
     keys: list[str]
@@ -105,9 +129,7 @@ class Ranker:
     def _tie_places(self, ids: pa.Array) -> Integers:
         """A number for each distinct id, lower for the one that wins a tie."""
         if self.tie_order is not None:
-            numbers = ids.to_numpy()
-            is_known = (numbers >= 0) & (numbers < len(self.tie_order))
-            ids = pa.array(np.where(is_known, self.tie_order.take(numbers, mode="clip"), 2**62))
+            ids = pa.array(_places(ids.to_numpy(), self.tie_order))
         return pc.rank(ids, tiebreaker="first").to_numpy().astype(np.int64)
 
 

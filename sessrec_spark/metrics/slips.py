@@ -57,7 +57,12 @@ def find_slips(
 ) -> Iterator[Slip]:
     hits, lists = counts["hits"], counts["examples"] - counts["missing"]
     listed, strangers = counts["listed"], counts["strangers"]
-    if 2 * strangers > listed:
+    if counts["floats"]:
+        problem = (
+            f"{counts['floats']:,} predicted ids are written like 17.0, which as text is not 17"
+        )
+        yield Slip(problem, "Write the ids exactly as the dataset has them", is_fatal=True)
+    elif 2 * strangers > listed:
         problem = f"{strangers / listed:.0%} of the predicted ids are not candidates"
         guess = "--ids index0 or index1 if they are the protocol's numbers"
         guess = guess if ids == "raw" else "--ids raw if they are the log's own"
@@ -69,7 +74,9 @@ def find_slips(
                 f"the ids look off by one: {hits:,} lists hold their target, "
                 f"and {counts[probe]:,} would after {change} every id"
             )
-            remedy = "Use --ids index0 for numbers from 0, and --ids index1 for numbers from 1"
+            remedy = (
+                "Use --ids index0 for numbers from 0, index1 from 1, and raw for the truth's own"
+            )
             yield Slip(problem, remedy, is_fatal=keyless or ids != "raw")
     if found := _reversed_sessions(counts):
         problem = (

@@ -92,7 +92,9 @@ def _sums(block: Block, plan: Plan) -> Iterator[tuple[Topic, list[Measure], Floa
     for name, own in values.items():
         yield ("model", name), names, sums(own)
     for a, b in plan.pairs:
-        yield ("pair", a, b), names, sums(values[a] - values[b])
+        gaps = values[a] - values[b]
+        # A mean of equal runs is off by a rounding, which a test would find significant.
+        yield ("pair", a, b), names, sums(np.where(np.abs(gaps) < 1e-14, 0, gaps))
     for segment, code, members in _groups(first):
         for name, own in values.items():
             part = sums(own[: len(standard), members], ragged.changes(session[members]))

@@ -52,7 +52,12 @@ def predict(corpus: Corpus, model: RuleModel, top: int) -> DataFrame:
         yield pa.table({col.ITEM_ID: vocabulary.ids.take(first[best][is_first]), col.ITEMS: items})
 
     kind = corpus.item_type
-    counted = corpus.train_sessions.expand(pairs).group_by(_FROM)
+    sessions, reducers = corpus.train_sessions, corpus.train_sessions.count
+    if isinstance(model, AssociationRules | ItemKnn):  # a long session has its length squared
+        items_squared = len(vocabulary.ids) ** 2
+        most = sessions.collect(lambda block: min((lengths(block.rows) ** 2).sum(), items_squared))
+        reducers = max(reducers, int(sum(most)) // _PAIRS_AT_ONCE + 1)
+    counted = sessions.expand(pairs).group_by(_FROM, reducers)
     rules = counted.to_frame(best_rules, f"{col.ITEM_ID} {kind}, {col.ITEMS} array<{kind}>")
     asked = corpus.examples.select(col.EXAMPLE_ID, F.element_at(col.PREFIX, -1).alias(col.ITEM_ID))
     items = F.coalesce(col.ITEMS, F.array().cast(f"array<{kind}>"))

@@ -34,6 +34,7 @@ TREC_RUN = ["example_id", "iteration", "item_id", "place", "score", "run"]
 TREC_QRELS = ["example_id", "iteration", "target", "relevance"]
 
 _PROBLEM = "_problem"
+_ADD_HEADER = "Give a header such as example_id,item_1,item_2, or name your columns with --column"
 _COLUMNAR = {b"PAR1": "Parquet", b"ORC": "ORC"}
 _RUN_LINE = re.compile(rb"\s*\S+\s+(Q0|q0|0)\s+\S+\s+\d+\s+\S+\s+\S+\s*")
 _QRELS_LINE = re.compile(rb"\s*\S+\s+(Q0|\d+)\s+\S+\s+-?\d+\s*")
@@ -83,7 +84,7 @@ def _text(
     else:
         names = ", ".join(names[0] for names in wanted.values() if names)
         problem = f"no header names a known column ({names}); the file begins {quoted(filled[0])}"
-        raise InputError(problem, "Add a header, or name your columns with --column", files[0].path)
+        raise InputError(problem, _ADD_HEADER, files[0].path)
     return replace(
         table, locate=partial(_locate, text, files, "line"), text_bytes=text_bytes(files)
     )

@@ -1,5 +1,6 @@
 """Recognising a table's layout from its columns, and bringing it to lists or to scored rows."""
 
+import re
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
@@ -10,8 +11,9 @@ from sessrec_spark import schema as col
 from sessrec_spark.errors import InputError
 from sessrec_spark.predictions import lists
 from sessrec_spark.predictions.source import Layout, Reading
-from sessrec_spark.predictions.table import Table
+from sessrec_spark.predictions.table import Table, field
 from sessrec_spark.predictions.values import element_type, with_ids, with_scores
+from sessrec_spark.storage.text import plain_name
 
 SPELLINGS = {
     col.EXAMPLE_ID: ("example_id", "example", "query_id", "qid"),
@@ -24,6 +26,8 @@ SPELLINGS = {
     col.RANK: ("rank",),
     col.SPLIT_ID: ("split_id",),
 }
+_MODEL_COLUMNS = ("model", "model_name", "model_version", "algorithm", "run", "run_id", "seed")
+_KEY_NAME = re.compile(r".*(id|idx|index|key|row|user|number)|indexlevel0")
 _PAIRS = "a list of (item, score) pairs"
 
 
@@ -46,6 +50,7 @@ class Predictions:
     layout: str
     is_keyless: bool = False
     is_verified: bool = False
+    keeps_written_order: bool = False  # even among equal scores
 
     @property
     def frame(self) -> DataFrame:
@@ -67,6 +72,7 @@ def recognise(table: Table, reading: Reading, expected: Expected) -> Predictions
     if col.SCORE in found and not {col.ITEM_ID, col.ITEMS} & found.keys():
         found |= table.find({col.ITEMS: ("prediction",)})  # MLlib's word for a list
     layout = reading.layout or _layout(table, found)
+    _require_one_candidate(table, reading, col.SCORE if layout == "scores" else col.ITEMS)
     is_verified = col.SPLIT_ID in found and expected.split_id is not None
     if is_verified:
         table = _of_this_split(table, found[col.SPLIT_ID], str(expected.split_id))
@@ -76,7 +82,16 @@ def recognise(table: Table, reading: Reading, expected: Expected) -> Predictions
     else:
         table, content, shape = _as_lists(table, found, layout, reading, expected.types[col.TARGET])
     description = f"{table.format}, {shape}, {key_name}"
-    return Predictions(table, keys, content, description, key_name == "keyless", is_verified)
+    is_keyless, as_written = key_name == "keyless", layout == "session-rec"
+    return Predictions(table, keys, content, description, is_keyless, is_verified, as_written)
+
+
+def _require_one_candidate(table: Table, reading: Reading, role: str) -> None:
+    """Beside a model's `prediction`, say, may stand the true `rating`."""
+    usual = set(map(plain_name, spellings(reading)[role]))
+    if len(names := [name for name in table.names if plain_name(name) in usual]) > 1:
+        problem = f"{' and '.join(names)} could each be the model's {role}"
+        raise _unrecognised(table, problem, f"Say which with --column {role}:NAME")
 
 
 def _layout(table: Table, found: dict[str, str]) -> Layout:
@@ -116,7 +131,9 @@ def _with_keys(
     if has_pair:
         return _with_places(table, found, layout, expected), pair, "by session and position"
     could_be_matrix = layout in ("list", "wide") and col.SESSION_ID not in found
-    if table.row_number is None or not could_be_matrix or "__index_level_0__" in table.names:
+    unused = [name for at, name in enumerate(table.names) if field(at) not in found.values()]
+    may_have_key = any(_KEY_NAME.fullmatch(plain_name(name)) for name in unused)
+    if table.row_number is None or not could_be_matrix or may_have_key:
         remedy = "Give example_id, or session_id and position; or add --column example_id:NAME"
         raise _unrecognised(table, "no column says which example a row is for", remedy)
     return table.add(col.EXAMPLE_ID, table.row_number), [col.EXAMPLE_ID], "keyless"
@@ -149,8 +166,19 @@ def _as_rows(
     if layout == "ranks":
         table = with_ids(table, col.RANK, found[col.RANK], "long")
     else:
-        table = with_scores(table, col.SCORE, found[col.SCORE])
+        table = _of_one_model(with_scores(table, col.SCORE, found[col.SCORE]))
     return table, [col.ITEM_ID, order], f"a row per item with its {order}"
+
+
+def _of_one_model(table: Table) -> Table:
+    """The scored rows of two models would blend into one list unseen."""
+    for name, column in table.find({name: [name] for name in _MODEL_COLUMNS}).items():
+        label = F.col(column).cast("string")
+        for [first] in table.frame.where(label.isNotNull()).select(label).take(1):
+            problem = f"its {name} column has several values, such as '{{}}'"
+            remedy = "Give each model's rows apart, or drop the column if they are one model's"
+            table = table.refuse(label != first, label, problem, remedy)
+    return table
 
 
 def _as_lists(
@@ -200,6 +228,8 @@ def _cell_lists(
         table = table.add("listed", F.col(items)[item]).add("scored", F.col(items)[score])
         return table, "listed", "scored", _PAIRS
     if not isinstance(given, T.ArrayType | T.StringType):
+        if table.frame.isEmpty():
+            raise InputError("it has no rows", "Check the job that wrote it", table.path)
         problem = f"items is {given.simpleString()}, not a list"
         raise _unrecognised(table, problem, "For a row per item, call it item_id")
     separator, shape = reading.list_separator, "a list per example"

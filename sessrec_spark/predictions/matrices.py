@@ -57,7 +57,10 @@ def item_lists(matrix: Matrix) -> Iterator[pa.Table]:
 def ranked_scores(
     matrix: Matrix, columns: Integers, targets: Iterator[int], depth: int
 ) -> Iterator[pa.Table]:
-    """Each row's best columns, and its target's ranks. `columns` compete, and win ties in order."""
+    """Each row's best columns, and its target's ranks. `columns` compete, and win ties in order.
+
+    A score of -inf leaves its item out.
+    """
     place_of = np.full(matrix.width + 1, -1)
     place_of[columns] = np.arange(len(columns))
     depth = min(depth, len(columns))
@@ -68,7 +71,9 @@ def ranked_scores(
             raise InputError("a score is NaN", remedy, matrix.path, f"row {start + row}")
         target = np.fromiter(islice(targets, len(chunk)), np.int64).clip(-1, matrix.width)
         rank, best, worst = _ranks(scores, place_of[target])
-        top = ragged.nest(columns[_top(scores, depth)], np.full(len(chunk), depth))
+        lengths = np.count_nonzero(scores > -np.inf, axis=1)
+        is_listed = (np.arange(depth) < lengths[:, None]).ravel()
+        top = ragged.nest(columns[_top(scores, depth)[is_listed]], np.minimum(lengths, depth))
         yield pa.table(
             {
                 col.EXAMPLE_ID: np.arange(len(chunk)) + start,
@@ -76,7 +81,7 @@ def ranked_scores(
                 col.RANK: rank,
                 col.BEST_RANK: best,
                 col.WORST_RANK: worst,
-                col.LIST_LENGTH: np.full(len(chunk), len(columns)),
+                col.LIST_LENGTH: lengths,
             }
         )
 
@@ -84,7 +89,8 @@ def ranked_scores(
 def _ranks(scores: NDArray[Any], places: Integers) -> Integers:
     ranks = np.zeros((3, len(scores)), np.int64)
     for row in np.flatnonzero(places >= 0):
-        own = scores[row, places[row]]
+        if (own := scores[row, places[row]]) == -np.inf:
+            continue
         above, is_equal = np.count_nonzero(scores[row] > own), scores[row] == own
         ahead = np.count_nonzero(is_equal[: places[row]])
         ranks[:, row] = above + ahead + 1, above + 1, above + np.count_nonzero(is_equal)

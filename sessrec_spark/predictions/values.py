@@ -33,8 +33,11 @@ def with_ids(table: Table, name: str, source: str, kind: IdType) -> Table:
             is_absent |= raw.isin(_WORDS_FOR_NULL)
         table = table.refuse(is_absent, raw, f"{name} is missing", "Fill it in, or drop the row")
     elif not isinstance(element, T.NullType):
-        # array_contains is null only where it finds no match and the array holds a null.
-        has_gap = F.array_contains(raw, F.lit(-(2**31)).cast(element)).isNull() & raw.isNotNull()
+        has_gap = F.exists(raw, F.isnull)
+        if isinstance(element, T.IntegerType | T.LongType | T.StringType):
+            # Faster: array_contains is null where it finds no match and the array holds a null.
+            stranger = F.lit(-(2**31)).cast(element)
+            has_gap = F.array_contains(raw, stranger).isNull() & raw.isNotNull()
         remedy = "End a short list early, without padding"
         table = table.refuse(has_gap, raw, "the list {} has an empty place", remedy)
     if isinstance(element, T.IntegralType | T.NullType) or (is_text and kind == "string"):

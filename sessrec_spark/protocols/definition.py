@@ -36,6 +36,14 @@ class Filter(Settings):
     long_sessions: Literal["error", "drop", "truncate", "allow"] = "error"
 
 
+KINDS_OF_SPLIT_KEYS = (
+    dict.fromkeys(("test_days", "test_seconds"), ("last", "sliding"))
+    | dict.fromkeys(("test_from", "test_until"), ("date",))
+    | dict.fromkeys(("folds", "offset_days", "shift_days"), ("sliding",))
+    | {"test_share": ("share",)}
+)
+
+
 class Split(Settings):
     by: Literal["last", "date", "share", "sliding"] = "last"
     test_days: float = Field(default=1, gt=0, le=36_500)
@@ -58,9 +66,11 @@ class Split(Settings):
         for key in needs.get(self.by, []):
             if getattr(self, key) is None:
                 raise ValueError(f"by = {self.by!r} needs `{key}`")
-        for key, kind in {"test_from": "date", "test_until": "date", "test_share": "share"}.items():
-            if key in self.model_fields_set and self.by != kind:
-                raise ValueError(f"`{key}` has no effect unless by = {kind!r}")
+        for key, kinds in KINDS_OF_SPLIT_KEYS.items():
+            if key in self.model_fields_set and self.by not in kinds:
+                raise ValueError(
+                    f"`{key}` has no effect unless by = {' or '.join(map(repr, kinds))}"
+                )
         if self.test_from and self.test_until and self.test_until <= self.test_from:
             raise ValueError("`test_until` must come after `test_from`")
         return self

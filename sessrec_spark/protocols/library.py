@@ -5,7 +5,7 @@ from importlib import resources
 from typing import Any
 
 from sessrec_spark.errors import InputError
-from sessrec_spark.protocols.definition import Protocol
+from sessrec_spark.protocols.definition import KINDS_OF_SPLIT_KEYS, Protocol
 from sessrec_spark.settings import merge, parse_toml, suggest, validate
 from sessrec_spark.storage.filesystem import Storage, name_of
 
@@ -60,7 +60,8 @@ def protocol_for_import(name: str, changes: Mapping[str, Any], *, pickled: bool)
     allowed = {"paper"} if pickled else {"paper", "reader", "examples", "order", "filter"}
     for table, fields in changes.items():
         is_filter = table == "filter" and fields != {"long_sessions": "allow"}
-        if table not in allowed or is_filter:
+        reorders = table == "order" and isinstance(fields, Mapping) and "sessions" in fields
+        if table not in allowed or is_filter or reorders:
             problem = f"import keeps the split as it is, so it cannot set {table}"
             raise InputError(problem, "Use sessrec prepare to filter or split a log")
     paper = {"hit_rate": "P", "percent": True} if pickled else {}
@@ -78,8 +79,11 @@ def _overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, A
     merged = merge(base, changes)
     if isinstance(split := changes.get("split"), dict):
         outdated = {"test_seconds"} if "test_days" in split else set()
-        if split.get("by", kind := base.get("split", {}).get("by")) != kind:
-            outdated |= {"test_share", "test_from", "test_until", "train_days"}
+        before, kind = base.get("split", {}).get("by"), merged["split"].get("by", "last")
+        if "by" in split:
+            outdated |= {key for key, kinds in KINDS_OF_SPLIT_KEYS.items() if kind not in kinds}
+        if before == "sliding" != kind:
+            outdated.add("train_days")
         stale = outdated - split.keys()
         merged["split"] = {key: value for key, value in merged["split"].items() if key not in stale}
     return merged

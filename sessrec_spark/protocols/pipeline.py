@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from sessrec_spark import schema as col
 from sessrec_spark.blocks import Block, Blocks, total
 from sessrec_spark.errors import InputError
-from sessrec_spark.protocols import cuts, filters
+from sessrec_spark.protocols import cuts, filters, oddities
 from sessrec_spark.protocols.definition import Fraction, Protocol
 from sessrec_spark.protocols.ledger import Ledger
 from sessrec_spark.protocols.sessionize import to_sessions
@@ -56,14 +56,16 @@ def gather_sessions(
     return filters.drop_repeats(sessions, protocol.filter).cache(caches)
 
 
-def take_census(sessions: Ledger, limit: int) -> Census:
+def take_census(sessions: Ledger, protocol: Protocol) -> Census:
+    limit = protocol.filter.max_session_clicks
+
     def count(block: Block) -> Census:
         sizes = lengths(block.rows)
         over = block.rows[col.SESSION_ID].filter(sizes > limit).to_pylist()
         longest = max(
             zip(sizes[sizes > limit].tolist(), map(str, over), strict=True), default=(0, "")
         )
-        return Census(block.tally, len(over), longest)
+        return Census(block.tally + oddities.count(block.rows, protocol), len(over), longest)
 
     parts = sessions.blocks.collect(count)
     return Census(

@@ -39,8 +39,9 @@ def stream_tables(sessions: Blocks, protocol: Protocol, caches: ExitStack) -> se
         }
         return Block(pa.table(dict(zip(clicks.column_names, clicks.columns, strict=True)) | extra))
 
+    # Never by SESSION_INDEX, which depends on a session's later clicks.
     ties = [] if protocol.order.clicks == "time-item" else [col.ROW]
-    clicks = sessions.transform(unnest).order_by(_MICROS, *ties, col.SESSION_INDEX, col.POSITION)
+    clicks = sessions.transform(unnest).order_by(_MICROS, *ties, col.SESSION_ID, col.POSITION)
     clicks = clicks.cache(caches)
     sizes = clicks.summarise(lambda block: (len(block.rows), len(_targets(block))))
     first_click = starts({key: rows for key, (rows, _) in sizes.items()})

@@ -1,16 +1,28 @@
 """`report.tex`: a booktabs table to `\\input` into a paper."""
 
+import re
 from collections.abc import Iterator
 
-from pylatexenc.latexencode import UnicodeToLatexEncoder
+from pylatexenc import latexencode
 
 from sessrec_spark.reports import grids, remarks
 from sessrec_spark.reports.grids import Cell, Grid
 from sessrec_spark.reports.model import Report
 from sessrec_spark.reports.view import BETTER, WORSE, headline_views
 
-escape = UnicodeToLatexEncoder(
-    unknown_char_policy="unihex", unknown_char_warning=False
+# Any other character needs a package or a font encoding, so it is shown by its code point.
+_PLAIN = re.compile(r"[\x00-\x7fÀ-ÿĀ-ž±µ·§Γ-ω\u2013-\u2019\u201c\u201d†…]")
+_NEEDS_T1 = "ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų"
+_SPELLINGS = {
+    point: latex
+    for point, latex in latexencode.get_builtin_uni2latex_dict().items()
+    if _PLAIN.match(chr(point)) and chr(point) not in _NEEDS_T1
+} | {ord("|"): r"\textbar"}
+
+escape = latexencode.UnicodeToLatexEncoder(
+    conversion_rules=[latexencode.UnicodeToLatexConversionRule(latexencode.RULE_DICT, _SPELLINGS)],
+    unknown_char_policy="unihex",
+    unknown_char_warning=False,
 ).unicode_to_latex
 
 _MARKS = {BETTER: r"\rlap{$^{*}$}", WORSE: r"\rlap{$^{\dagger}$}", "": ""}
@@ -24,7 +36,7 @@ def render(report: Report) -> str:
     if any(len(view.models) > 1 for view in shown):
         caption.append("The best is in bold, and the second is underlined.")
     caption += dict.fromkeys(map(remarks.legend, shown))
-    caption += [*remarks.caveats(report), *remarks.sources(report)]
+    caption += [*remarks.caveats(report), *remarks.warnings(report), *remarks.sources(report)]
     is_wide = len(grid.header) > _FITS_UNSHRUNK
     lines = [
         r"% Needs \usepackage{booktabs}.",

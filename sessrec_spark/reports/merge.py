@@ -44,5 +44,5 @@ def merge(reports: Sequence[Report], paths: Sequence[str]) -> Report:
 
 def _are_comparable(one: DatasetInfo, other: DatasetInfo) -> bool:
     is_same = one.model_dump(exclude={"path"}) == other.model_dump(exclude={"path"})
-    is_identified = one.kind != "truth" or one.split_id is not None or one.path == other.path
+    is_identified = one.kind != "truth" or bool(one.split_id or one.files_id)
     return is_same and is_identified and one.missing != "skip"

@@ -28,6 +28,7 @@ class DatasetInfo(Scope):
     path: str
     split_id: str | None = None
     train_id: str | None = None
+    files_id: str | None = None  # of a plain truth: a digest of its files' names, sizes and times
     counts: dict[str, int] = {}
     hit_rate_label: str = "HR"  # the paper's word: HR, Recall or P
     percent: bool = False
@@ -35,6 +36,8 @@ class DatasetInfo(Scope):
     sessions_known: bool = True  # if not, intervals treat the examples as independent
     missing: Missing = "error"
     reference: str | None = None  # the model that the others were tested against
+    head_share: float | None = None
+    popular_items: str | None = None
 
 
 class MetricRow(Scope):

@@ -42,6 +42,12 @@ def caveats(report: Report) -> Iterator[str]:
                 yield f"{view.title}, {found.model}: {_missing(view, found)}."
 
 
+def warnings(report: Report) -> Iterator[str]:
+    for view in views(report):
+        for found in view.own(report.diagnostics):
+            yield from (f"{view.title}, {found.model}: {warning}" for warning in found.warnings)
+
+
 def units(report: Report) -> str:
     shown = headline_views(report)
     labels = " and ".join(dict.fromkeys(view.info.hit_rate_label for view in shown))

@@ -74,16 +74,17 @@ def _holds(values: pa.Array, byte: bytes) -> bool:
 def _trim(cells: pa.Array) -> pa.Array:
     if not _holds(cells, b" ") and not _holds(cells, b"\t"):
         return cells
-    return pc.ascii_trim_whitespace(cells.view(pa.string())).view(pa.binary())
+    return pc.ascii_trim(cells.view(pa.string()), " \t").view(pa.binary())
 
 
 def preamble(head: Sequence[bytes], header: Header) -> tuple[bytes, ...]:
     """The header's line, and the title above it."""
-    above = [line for line in head[: header.line] if not _is_record(line, header.separator)]
+    above = [line for line in head[: header.line] if not _is_record(line, header)]
     return (*above, head[header.line])
 
 
-def _is_record(line: bytes, separator: str) -> bool:
+def _is_record(line: bytes, header: Header) -> bool:
     """Whether a line above the header looks like data, which must not be dropped as a title."""
-    fields = [field for field in split_line(line, separator) if field]
-    return len(fields) >= 3 and any(field.isdigit() for field in fields)
+    fields = [field for field in split_line(line, header.separator) if field]
+    is_full = len(fields) == len(header.names)
+    return len(fields) >= 3 and any((one[0] if is_full else one).isdigit() for one in fields)

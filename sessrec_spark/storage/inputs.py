@@ -7,13 +7,15 @@ from urllib.parse import unquote, urlsplit
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
-from pyspark.sql import DataFrame, DataFrameReader, SparkSession
+from pyspark.sql import Column, DataFrame, DataFrameReader, SparkSession
+from pyspark.sql import functions as F
 
 from sessrec_spark.errors import InputError
 from sessrec_spark.storage.filesystem import Entry, Storage
 
 COMPRESSION = 6  # how much smaller than text a compressed file tends to be
 
+_INFERS_PARTITIONS = "spark.sql.sources.partitionColumnTypeInference.enabled"
 _BOOKKEEPING = re.compile(r"_(SUCCESS|metadata|common_metadata|started_.*|committed_.*)")
 _READ_FAILURE = re.compile(r"FAILED_READ_FILE|while reading file|not read footer|CANNOT_READ_FILE")
 
@@ -107,8 +109,19 @@ def read_columnar(
     reader = strict_reader(spark).format(kind)
     if len(paths) == 1 and any("=" in file.path.removeprefix(paths[0]) for file in files):
         reader = reader.option("basePath", paths[0])
-    with explaining_read_failures(files):
-        return reader.load([literal(file.path) for file in files])
+    before = spark.conf.get(_INFERS_PARTITIONS)
+    spark.conf.set(_INFERS_PARTITIONS, "false")  # or item=007/ and item=7/ would be one item
+    try:
+        with explaining_read_failures(files):
+            return reader.load([literal(file.path) for file in files])
+    finally:
+        spark.conf.set(_INFERS_PARTITIONS, str(before))
+
+
+def orc_wall_clock(spark: SparkSession, times: Column) -> Column:
+    """Microseconds as written: ORC's times have no zone, and Spark would give them Java's."""
+    zone = spark._jvm.java.util.TimeZone.getDefault().getID()  # type: ignore[union-attr]
+    return F.unix_micros(F.from_utc_timestamp(times, zone))
 
 
 def read_catalog(spark: SparkSession, name: str) -> DataFrame:

@@ -21,6 +21,7 @@ OutputKind = Literal["dataset", "predictions", "report", "export", "history", "d
 
 # Lists what we wrote. Its dot hides it from Spark, pandas and DuckDB.
 RECEIPT = ".sessrec.json"
+_BY_PRODUCT = re.compile(rf"{re.escape(RECEIPT)}|\..+\.crc|\.DS_Store")
 ABANDONED_AFTER_SECONDS = 7 * 86_400
 _HOST = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
 
@@ -136,11 +137,18 @@ def _require_replaceable(storage: Storage, out: str, kind: OutputKind, overwrite
         raise InputError(problem, "Choose another --out; --overwrite does not replace it", out)
     if not overwrite:
         raise InputError("it already exists", "Add --overwrite, or choose another --out", out)
-    ours = {name.partition("/")[0] for name in receipt.files}
-    for child in storage.children(out):
-        if child.name not in ours and not child.name.startswith("."):
-            problem = f"--overwrite would delete {child.name}, which was added later"
+    for name in _files_with_hidden(storage, out):
+        if name not in receipt.files and not _BY_PRODUCT.fullmatch(name_of(name)):
+            problem = f"--overwrite would delete {name}, which was added later"
             raise InputError(problem, "Move that out, or choose another --out", out)
+
+
+def _files_with_hidden(storage: Storage, folder: str, below: str = "") -> Iterator[str]:
+    for child in storage.children(folder):
+        name = below + child.name
+        yield from (
+            _files_with_hidden(storage, child.path, f"{name}/") if child.is_folder else [name]
+        )
 
 
 def _swap(storage: Storage, stage: Stage, work: str, out: str) -> None:

@@ -98,7 +98,7 @@ def split_line(line: bytes, separator: str) -> list[str]:
     rows = csv.reader(
         [line.decode(errors="surrogateescape")], delimiter=separator, skipinitialspace=True
     )
-    return [field.strip() for field in next(rows, [])]
+    return [field.strip(" \t") for field in next(rows, [])]
 
 
 def find_columns(

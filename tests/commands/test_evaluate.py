@@ -184,6 +184,9 @@ def test_a_collection_reports_each_fold_and_their_mean(sessrec, shop, tmp_path):
         expected = helpers.loop_metrics(targets, helpers.lists(lists / "folds" / fold), [5])
         assert rates[fold] == expected["hr", 5]
     assert rates["mean"] == pytest.approx((rates["0"] + rates["1"]) / 2)
+    stray = helpers.write_parquet(tmp_path / "m", fold=[2], example_id=[0], items=[[1]])
+    refusal = sessrec("evaluate", data, f"--predictions={stray}", "--out", tmp_path / "r", code=2)
+    assert "there is no fold 2" in refusal.err
 
 
 def test_first_week_equals_a_plain_loop_in_the_papers_terms(sessrec, first_week, tmp_path):

@@ -1,11 +1,12 @@
 import json
 import os
+from datetime import date
 
 import pandas as pd
 import pytest
 
 from examples.shop import write_shop
-from sessrec_spark.commands.study.definition import Gate
+from sessrec_spark.commands.study.definition import Gate, read_study
 from sessrec_spark.commands.study.gates import judge
 from sessrec_spark.reports.model import Diagnostics, TrendPoint
 from tests import helpers
@@ -114,3 +115,31 @@ def test_a_run_file_is_checked_whole(sessrec_without_spark, tmp_path, right, wro
 
     assert message in refusal.err
     assert json.loads((tmp_path / "s.json").read_text())["status"] == "bad_input"
+
+
+def test_a_bad_date_replaces_an_earlier_status(sessrec_without_spark, tmp_path):
+    status = helpers.write_lines(tmp_path / "s.json", ['{"status": "ok"}'])
+
+    sessrec_without_spark("run", NIGHTLY, "--date=20260310", "--status", status, code=2)
+
+    assert json.loads(status.read_text())["status"] == "bad_input"
+
+
+def test_studies_that_differ_after_the_date_have_their_own_histories():
+    text = b'out = "runs/{date}/eu"\ndatasets = [{name = "a", path = "a", baselines = "pop"}]'
+
+    assert read_study(text, "", date(2026, 3, 10), {}).history == "runs/history/eu"
+
+
+def test_a_folder_of_several_models_cannot_slip_past_a_gate(sessrec, shop, tmp_path):
+    sessrec("baseline", shop, "--model=pop", "--model=spop", "--out", tmp_path / "both")
+    mine = f'{{name = "mine", path = "{tmp_path}/both"}}'
+    study = [
+        f'out = "{tmp_path}/out"',
+        f'datasets = [{{name = "shop", path = "{shop}", predictions = [{mine}]}}]',
+        'gates = [{model = "mine", at_least = 0.999}]',
+    ]
+
+    refusal = sessrec("run", helpers.write_lines(tmp_path / "run.toml", study), code=2)
+
+    assert "mine holds several models" in refusal.err

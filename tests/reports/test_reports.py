@@ -4,8 +4,10 @@ import re
 
 import pytest
 
+from sessrec_spark import InputError
 from sessrec_spark.commands.report import write_report
 from sessrec_spark.reports import files
+from sessrec_spark.reports.merge import merge
 from sessrec_spark.reports.model import Comparison, Curve, DatasetInfo, MetricRow, Report
 from sessrec_spark.storage.filesystem import LocalStorage
 from tests import helpers
@@ -96,3 +98,19 @@ def test_reports_merge_into_models_by_datasets_with_published_figures(
     assert re.search(r"GCE-GNN \(published\)\s+33.42\s+15.42\s+-\s+-", shown.out)
     assert len(helpers.read_csv(tmp_path / "all/metrics.csv")) == 9
     assert "another split" in refusal.err
+
+
+def test_plain_truths_of_one_name_merge_only_if_their_files_are_the_same():
+    def reports(*ids):
+        return [make_report({f"m{n}": 0.5}, kind="truth", files_id=i) for n, i in enumerate(ids)]
+
+    assert len(merge(reports("a", "a"), "12").metrics) == 6
+    with pytest.raises(InputError, match="another split"):
+        merge(reports("a", "b"), "12")
+
+
+def test_latex_needs_no_package_for_any_letter():
+    assert files.latex.escape("é|\u041cą") == r"\'e{\textbar}" + "".join(
+        rf"\ensuremath{{\langle}}\texttt{{U+{point}}}\ensuremath{{\rangle}}"
+        for point in ("041C", "0105")
+    )

@@ -80,11 +80,13 @@ def test_of_two_jobs_at_one_output_the_later_is_refused(any_storage, tmp_path):
     assert content(out) == ["fast", "fast"]
 
 
-def test_overwrite_spares_what_others_wrote(any_storage, tmp_path):
-    write(any_storage, tmp_path / "ours", "old")
-    (tmp_path / "ours/notes.txt").write_text("mine")
+@pytest.mark.parametrize("name", ["notes", ".git/HEAD", "validation/mine"])
+def test_overwrite_spares_what_others_wrote(any_storage, tmp_path, name):
+    with staged_output(any_storage, str(tmp_path / "ours"), "report", overwrite=False) as stage:
+        any_storage.write_text(f"{stage.path}/validation/a", "old")
+    LocalStorage().write_text(str(tmp_path / "ours" / name), "mine")
 
-    with pytest.raises(InputError, match=r"would delete notes\.txt"):
+    with pytest.raises(InputError, match=f"would delete {name},"):
         write(any_storage, tmp_path / "ours", "new")
     with pytest.raises(InputError, match="not a report folder that sessrec wrote"):
         write(any_storage, tmp_path, "new")

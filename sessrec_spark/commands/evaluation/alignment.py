@@ -13,7 +13,7 @@ from sessrec_spark.commands.evaluation.truth import DatasetTruth, Truth
 from sessrec_spark.errors import InputError
 from sessrec_spark.metrics.audit import Audit
 from sessrec_spark.metrics.ranking import rank_lists
-from sessrec_spark.metrics.rows import rank_rows
+from sessrec_spark.metrics.rows import rank_rows, with_ties_in_order
 from sessrec_spark.metrics.slips import MIRRORED_ID
 from sessrec_spark.predictions import matrices
 from sessrec_spark.predictions.layouts import Predictions, recognise
@@ -24,6 +24,7 @@ from sessrec_spark.ragged import Integers
 
 TruthFrames = Callable[[Ids, bool], DataFrame]  # the second argument: it will be read again
 
+_USUAL_TOP = 20
 _SAY_IDS = (
     "Add --ids raw for the log's own ids, index1 for the protocol's numbers, "
     "or index0 for those less 1, as SR-GNN and its kin give them"
@@ -68,9 +69,11 @@ def align(opened: Opened, truth: Truth, frames: TruthFrames, shared: Reading) ->
             lists,
             keys,
             row_count=predictions.table.estimate_rows(),
-            depth=max(ks) * has_catalog,
+            depth=max(ks) if has_catalog or ids != "raw" else 0,  # for the checks of its ids
             tie_order=_tie_order(truth, ids),
         )
+    elif col.SCORES in predictions.content and not predictions.keeps_written_order:
+        lists = with_ties_in_order(lists, keys[0], _tie_order(truth, ids))
     ranked = truth.workspace.keep(rank_lists(examples, lists, keys, ks, top=has_catalog))
     audit = Audit.of(ranked, keys, max(ks))
     if audit.counts["bad_truth"] and not isinstance(truth, DatasetTruth):
@@ -109,6 +112,9 @@ def _from_matrix(
 ) -> Predictions:
     if reading.ids is None:
         raise InputError("a matrix does not say what its entries are", _SAY_IDS, matrix.path)
+    if truth.expected.types[col.EXAMPLE_ID] != "long":
+        problem = "row i of a matrix is example i, and the truth's example ids are text"
+        raise InputError(problem, "Number them from 0, or give a keyed table", matrix.path)
     examples = truth.info.counts.get("test_examples") or frames(reading.ids, True).count()
     if matrix.rows != examples:
         problem = f"it has {matrix.rows:,} rows, and the truth has {examples:,} examples"
@@ -125,20 +131,24 @@ def _from_matrix(
     chunks = matrices.ranked_scores(matrix, columns, targets, max(truth.options.k))
     ranked = truth.workspace.keep_chunks(chunks)
     table, layout = Table(ranked, [], matrix.path, ""), "a NumPy matrix of all scores, keyless"
+    if not isinstance(truth, DatasetTruth):  # a dataset's are its unseen targets
+        has_column = F.col(col.TARGET).between(int(columns[0]), matrix.width - 1)
+        if count := frames(reading.ids, True).where(~has_column).count():
+            table = table.note(f"{count:,} targets have no column in the matrix, and score 0.")
     return Predictions(table, [col.EXAMPLE_ID], ranked.columns[1:], layout, is_keyless=True)
 
 
 def _holds_scores(matrix: Matrix, reading: Reading, truth: Truth) -> bool:
     if reading.layout:
         return reading.layout == "scores"
-    if matrix.dtype.kind != "f":
-        return False
     _, first = next(matrix.chunks())
-    if not (first == np.floor(first)).all() or np.isinf(first).any():
+    is_float = matrix.dtype.kind == "f"
+    if is_float and ((first != np.floor(first)).any() or np.isinf(first).any()):
         return True
-    # Whole numbers in a float matrix may be ids or counts.
-    items = truth.info.counts.get("items")
-    if items is not None and matrix.width < items:
+    # Whole numbers may be ids or counts. Counts fill a row per catalog, and repeat within it.
+    if matrix.width < truth.info.counts.get("items", 0):
+        return False
+    if not is_float and (matrix.width <= _USUAL_TOP or len(set(first[0])) > matrix.width / 2):
         return False
     problem = "its whole numbers could be items or scores"
     raise InputError(problem, "Add --layout list or --layout scores", matrix.path)
@@ -162,7 +172,10 @@ def _competing_columns(matrix: Matrix, ids: Ids, truth: Truth) -> Integers:
             return numbers[numbers < matrix.width]
         expected = f"{known + first:,}"
     problem = f"it has {matrix.width:,} columns of scores, where --ids {ids} needs {expected}"
-    remedy = "Use index0 for a column per item, and index1 if column 0 is the padding's"
+    remedy = (
+        "Use index0 for a column per item, and index1 if column 0 is the padding's; "
+        "of a top-k, save the items and not their scores"
+    )
     raise InputError(problem, remedy, matrix.path)
 
 

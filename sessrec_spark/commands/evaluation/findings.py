@@ -13,6 +13,7 @@ from sessrec_spark.commands.evaluation.alignment import Run
 from sessrec_spark.commands.evaluation.options import models_of
 from sessrec_spark.commands.evaluation.truth import DatasetTruth, Truth
 from sessrec_spark.errors import InputError
+from sessrec_spark.metrics.audit import CHECK_KEYS
 from sessrec_spark.metrics.estimates import Estimate, holm, mean_of
 from sessrec_spark.metrics.exposure import exposure
 from sessrec_spark.metrics.slips import find_slips
@@ -121,7 +122,8 @@ def _shown(
     supports = truth.dataset.catalog[col.SUPPORT].to_numpy()
     values = {("coverage", k): items / len(supports) for k, items in found.covered.items()}
     values |= {("popularity", k): s / supports.max() / examples for k, s in found.support.items()}
-    counts = run.audit.counts + Counter(listed=found.listed, strangers=found.strangers)
+    counts = Counter(listed=found.listed, strangers=found.strangers, floats=found.floats)
+    counts += run.audit.counts
     return {measure: Estimate(float(value), examples) for measure, value in values.items()}, counts
 
 
@@ -142,6 +144,8 @@ def _warnings(truth: Truth, run: Run, counts: Counter[str]) -> Iterator[str]:
             f"{counts['strangers']:,} of the {counts['listed']:,} listed ids are not candidates; "
             "they keep their places."
         )
+    if run.audit.may_be_shifted:
+        yield f"As many predictions are unknown as examples are missing. {CHECK_KEYS}."
     if not counts["hits"] and not slips:
         yield "No list holds its target. Check that its ids are written as the truth's are."
     if beyond := [k for k in truth.options.k if k > counts["longest_list"]]:

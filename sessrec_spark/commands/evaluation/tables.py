@@ -21,6 +21,7 @@ from sessrec_spark.predictions.layouts import spellings
 from sessrec_spark.predictions.matrices import Matrix
 from sessrec_spark.predictions.source import Reading, Source
 from sessrec_spark.predictions.table import Table
+from sessrec_spark.settings import merge
 from sessrec_spark.storage.filesystem import Storage, join
 from sessrec_spark.storage.inputs import (
     explaining_read_failures,
@@ -102,7 +103,9 @@ def expand(storage: Storage, source: Source) -> list[Source]:
     ] or [source]
 
 
-def open_predictions(workspace: Workspace, source: Source, shared: Reading, fold: str) -> Opened:
+def open_predictions(
+    workspace: Workspace, source: Source, shared: Reading, fold: str, folds: Sequence[str]
+) -> Opened:
     """A collection's predictions are under `folds/N/`, at a path with `{fold}`, or in a column."""
     storage, path = workspace.storage, source.path
     if fold and "{fold}" in path:
@@ -112,15 +115,18 @@ def open_predictions(workspace: Workspace, source: Source, shared: Reading, fold
     is_whole_collection, is_ours = bool(fold) and path == source.path, _is_ours(storage, path)
     said = {} if is_ours else shared.model_dump(exclude={"rows"}, exclude_defaults=True)
     own = source.model_dump(exclude_defaults=True)
-    source = Source.model_validate(said | own | {"path": path})
+    source = Source.model_validate(merge(said, own) | {"path": path})
     data = workspace.open_table(path, spellings(source))
     if is_whole_collection:
         found = data.find({col.FOLD: [col.FOLD]}) if isinstance(data, Table) else {}
         if not isinstance(data, Table) or not found:
             remedy = "Put each fold's in folds/N/, write {fold} in the path, or add a fold column"
             raise InputError("the dataset is a collection, and these are not by fold", remedy, path)
-        is_this = F.col(found[col.FOLD]).cast("string").isin(fold, f"folds/{fold}")
-        data = replace(data.where(is_this), row_number=None)
+        label = F.regexp_replace(F.col(found[col.FOLD]).cast("string"), r"^folds/|\.0$", "")
+        is_stray = label.isNull() | ~label.isin(list(folds))
+        remedy = f"Number the folds from {folds[0]} to {folds[-1]}"
+        data = data.refuse(is_stray, label, "there is no fold {}", remedy)
+        data = replace(data.where(is_stray | (label == fold)), row_number=None)
     return Opened(source, data, is_ours)
 
 

@@ -83,7 +83,7 @@ class Gate(Settings):
 
 class Study(Settings):
     out: str = Field(min_length=1)
-    history: str | None = None  # by default, history/ beside the dated part of `out`
+    history: str | None = None  # by default `out`, with "history" in place of its date
     evaluate: Evaluation = Field(default_factory=Evaluation)
     datasets: tuple[DatasetPlan, ...] = Field(min_length=1)
     gates: tuple[Gate, ...] = ()
@@ -106,15 +106,14 @@ def read_study(content: bytes, path: str, day: date, overrides: Mapping[str, str
         raise InputError(problem, "Add it to the file's [vars]", path)
     values = {name: str(value) for name, value in (variables | dict(overrides)).items()}
     if isinstance(settings.get("out"), str):
-        settings.setdefault("history", _beside_dates(_fill(settings["out"], values, None, path)))
+        settings.setdefault("history", _default_history(_fill(settings["out"], values, None, path)))
     return validate(Study, _fill(settings, values, day, path), path)
 
 
-def _beside_dates(out: str) -> str:
+def _default_history(out: str) -> str:
     if "{date" not in out:
         return f"{out}/history"
-    above, slash, _ = out.partition("{date")[0].rpartition("/")
-    return f"{above}{slash}history"
+    return re.sub(r"\{date[^{}]*\}", "history", out)
 
 
 def _fill(value: Any, variables: Mapping[str, str], day: date | None, path: str) -> Any:

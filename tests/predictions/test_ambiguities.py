@@ -1,0 +1,105 @@
+"""Files that could be read in two ways, or whose plain reading gives a plausible wrong number."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sessrec_spark import InputError, score
+from tests import helpers
+
+
+@pytest.fixture
+def evaluate(sessrec, tmp_path):
+    def run(truth, *options, code=0):
+        return sessrec("evaluate", truth, *options, "--out", tmp_path / "r", code=code)
+
+    return run
+
+
+@pytest.fixture
+def truth(tmp_path):
+    return helpers.write_parquet(tmp_path / "truth", example_id=[0, 1, 2], target=[0, 1, 9])
+
+
+@pytest.mark.parametrize(
+    ("schema", "rows", "message"),
+    [
+        ("item_id long, rating long, prediction long", [(5, 1, 0)], "--column score:NAME"),
+        ("items array<long>, predictions array<long>", [([1], [5])], "--column items:NAME"),
+        ("item_id long, score long, model string", [(5, 1, "a"), (6, 2, "b")], "several values"),
+    ],
+)
+def test_rival_columns_and_blended_models_are_refused(spark, schema, rows, message):
+    known = helpers.frame(spark, "example_id long, target long", [(0, 5)])
+    given = helpers.frame(spark, f"example_id long, {schema}", [(0, *row) for row in rows])
+
+    with pytest.raises(InputError, match=message):
+        score(known, given)
+
+
+def test_a_key_under_another_name_does_not_make_a_file_keyless(evaluate, truth, tmp_path):
+    lists = helpers.write_parquet(tmp_path / "m", id=[2, 1, 0], items=[[9], [1], [0]])
+
+    refusal = evaluate(truth, f"--predictions={lists}", "--ids=raw", code=2)
+
+    assert "--column example_id:NAME" in refusal.err
+
+
+def test_shifted_keys_are_named_even_when_gaps_are_allowed(evaluate, truth, tmp_path):
+    lists = helpers.write_parquet(tmp_path / "m", example_id=[1, 2, 3], items=[[0], [1], [9]])
+
+    shown = evaluate(truth, f"--predictions={lists}", "--missing=miss")
+
+    assert "keys are not off by one" in shown.err
+    assert "keys are not off by one" in (tmp_path / "r/report.tex").read_text()
+
+
+def test_matrices_of_short_integers_minus_infinity_and_too_few_columns(evaluate, truth, tmp_path):
+    np.save(tmp_path / "a.npy", np.array([[0], [0], [9]], np.int16))
+    np.save(tmp_path / "b.npy", [[-np.inf, 0.5], [-np.inf, 0.5], [0.1, 0.5]])
+
+    shown = evaluate(truth, *(f"--predictions={tmp_path}/{m}.npy" for m in "ab"), "--ids=raw")
+
+    scores = helpers.rows(tmp_path / "r/scores", "model", "example_id")
+    assert [row["rank"] for row in scores] == [1, None, 1, None, 1, None]
+    assert [row["list_length"] for row in scores[3:]] == [1, 1, 2]
+    assert "1 targets have no column" in shown.err
+
+
+def test_a_matrix_of_counts_is_not_taken_for_items(evaluate, shop, tmp_path):
+    counts = helpers.manifest(shop)["counts"]
+    np.save(tmp_path / "m.npy", np.eye(counts["test_examples"], counts["items"], dtype=int))
+
+    refusal = evaluate(shop, f"--predictions={tmp_path}/m.npy", "--ids=index0", code=2)
+
+    assert "--layout scores" in refusal.err
+
+
+def test_scored_rows_off_by_one_are_refused_on_a_plain_truth(evaluate, tmp_path):
+    ids = np.arange(40)
+    truth = helpers.write_parquet(tmp_path / "truth", example_id=ids, target=ids + 1)
+    rows = helpers.write_parquet(tmp_path / "m", example_id=ids, item_id=ids, score=ids * 1.0)
+
+    refusal = evaluate(truth, f"--predictions={rows}", "--ids=index1", code=2)
+
+    assert "the ids look off by one" in refusal.err
+
+
+def test_ties_go_by_raw_id_in_every_layout_and_equal_runs_do_not_differ(evaluate, shop, tmp_path):
+    examples, items = helpers.examples(shop), helpers.rows(shop / "items", "item_index")
+    tied = pd.DataFrame({"example_id": range(len(examples))})
+    tied["items"] = [[item["item_index"] for item in items]] * len(tied)
+    tied["scores"] = [[1.0] * len(items)] * len(tied)
+    tied.to_parquet(tmp_path / "lists")
+    rows = tied.explode(["items", "scores"]).set_axis(["example_id", "item_id", "score"], axis=1)
+    rows.to_parquet(tmp_path / "rows", index=False)
+    runs = [f"--predictions=lists#{run}={tmp_path}/lists" for run in "123"]
+
+    evaluate(shop, *runs, f"--predictions={tmp_path}/rows", "--ids=index1", "--accept-suspect")
+
+    by_id = [sorted(item["item_id"] for item in items)] * len(examples)
+    expected = helpers.loop_metrics([e["target"] for e in examples], by_id, [20])
+    for name in ("lists", "rows"):
+        values = helpers.metric_values(tmp_path / "r", name)
+        assert values["mrr", 20] == pytest.approx(expected["mrr", 20])
+    assert {row["p_value"] for row in helpers.report_json(tmp_path / "r")["comparisons"]} == {1}

@@ -1,0 +1,41 @@
+"""A setting takes effect or is refused, and what a protocol keeps by mistake is counted."""
+
+import pytest
+
+from sessrec_spark import InputError
+from sessrec_spark.protocols.library import protocol_of
+from tests import helpers
+
+
+@pytest.mark.parametrize(
+    ("base", "changes", "message"),
+    [
+        ("news", {"split": {"test_days": 7}}, "no effect unless by = 'last' or 'sliding'"),
+        ("rsc15", {"split": {"folds": 2}}, "no effect unless by = 'sliding'"),
+        ("rsc15", {"reader": {"time_format": "%Y-%m-%d %T"}}, "strptime's codes"),
+        ("rsc15", {"reader": {"time_format": "%Y-%m-%d %H:%m"}}, "strptime's codes"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(base, changes, message):
+    with pytest.raises(InputError, match=message):
+        protocol_of({"extends": base}, "mine", changes, "mine.toml")
+
+
+def test_another_kind_of_split_keeps_train_days_unless_they_were_a_windows():
+    share = {"split": {"by": "share"}}
+
+    assert protocol_of({"split": {"train_days": 30}}, "a", share, "").split.train_days == 30
+    assert protocol_of({"extends": "rsc15-sliding"}, "a", share, "").split.train_days is None
+
+
+def test_oddities_are_counted_and_a_streams_ties_ignore_later_clicks(sessrec, tmp_path):
+    rows = ["a,1,0", "b,1,0", "b,1,0", "b,2.0,1", "b,3,1", "a,4,9"]
+    raw = helpers.write_lines(tmp_path / "log", ["session_id,item_id,time", *rows])
+    protocol = helpers.write_lines(tmp_path / "p.toml", ["[reader]", 'time_format = "epoch_s"'])
+
+    shown = sessrec("prepare", raw, "--protocol", protocol, "--stream", "--out", tmp_path / "out")
+
+    for note in ("1 clicks repeat the session", "1 clicks have the time", "1 clicks have an item"):
+        assert note in shown.err
+    stream = helpers.rows(tmp_path / "out/test", "sequence")
+    assert "".join(click["session_id"] for click in stream) == "abbbba"
