@@ -13,6 +13,8 @@ from sessrec_spark.predictions.layouts import Expected
 from sessrec_spark.predictions.table import Table
 from sessrec_spark.predictions.values import WHOLE_NUMBER, with_ids, with_scores
 
+# 1,234 or 1.2E+08, as a spreadsheet saves an id: refused as a number, where as text it would miss.
+_RESPELLED = r"^[1-9]\d{0,2}([,.'\h]\d{3})+$|^\d([.,]\d+)?[eE]\+\d+$"
 _SHARED = (col.EXAMPLE_ID, col.SESSION_ID, col.POSITION, col.SPLIT_ID)
 SPELLINGS = {role: PREDICTION_SPELLINGS[role] for role in _SHARED} | {
     col.TARGET: ("target", "next_item", "label")
@@ -51,10 +53,10 @@ def read_truth(table: Table) -> TruthTable:
 
 
 def _id_types(table: Table, found: dict[str, str]) -> dict[str, col.IdType]:
-    """Text has no types, so a column of it is numeric if every value is a plain integer."""
+    """Text has no types, so a column of it is numeric if every value is a whole number."""
     if table.is_text:
         cells = [F.col(column).cast("string") for column in found.values()]
-        tests = [F.bool_and(cell.rlike(WHOLE_NUMBER) | (cell == "")) for cell in cells]
+        tests = [F.bool_and(cell.rlike(f"{WHOLE_NUMBER}|{_RESPELLED}|^$")) for cell in cells]
         is_numeric = list(table.frame.agg(*tests).collect()[0])
     else:
         kinds = map(table.type_of, found.values())

@@ -103,3 +103,11 @@ def test_ties_go_by_raw_id_in_every_layout_and_equal_runs_do_not_differ(evaluate
         values = helpers.metric_values(tmp_path / "r", name)
         assert values["mrr", 20] == pytest.approx(expected["mrr", 20])
     assert {row["p_value"] for row in helpers.report_json(tmp_path / "r")["comparisons"]} == {1}
+
+
+@pytest.mark.parametrize("target", ['"1,234"', "1.234E+03"])
+def test_a_target_that_a_spreadsheet_respelled_is_refused(evaluate, tmp_path, target):
+    truth = helpers.write_lines(tmp_path / "t.csv", ["example_id,target", "0,7", f"1,{target}"])
+    lists = helpers.write_parquet(tmp_path / "m", example_id=[0, 1], items=[[7], [1234]])
+
+    assert "line 3, example 1: target '1" in evaluate(truth, f"--predictions={lists}", code=2).err
