@@ -43,5 +43,6 @@ def test_a_score_matrix_equals_sorting(tmp_path, cases):
     matrix = Matrix.open("scores.npy", tmp_path / "scores.npy")
     [ranked] = ranked_scores(matrix, np.arange(5), iter(targets), depth=3)
 
-    expected = [by_sorting(target, list(enumerate(row))) for target, row in cases]
+    listed = [[(item, s) for item, s in enumerate(row) if s > -np.inf] for row in scores]
+    expected = list(map(by_sorting, targets, listed))
     assert found(ranked.to_pylist()) == expected
