@@ -1,5 +1,6 @@
 """The `sessrec` program: its commands and its exit codes."""
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
@@ -39,6 +40,8 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a scheduler's locale may have no ±
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(arguments, prog_name="sessrec")
     except (InputError, GateFailed) as error:

@@ -70,6 +70,7 @@ def prepare(
         draft.steps = all_steps(sessions, tally)
         if draft.steps[-1].clicks == extent.sessions:
             raise _nothing_left("no session of two clicks is left", draft.steps, source)
+        draft.notes += oddities.unit_notes(extent, protocol)
         writer = _Writer(storage, sessions, extent, protocol, draft, caches, source)
         manifest = writer.stream(stage.path) if stream else writer.splits(stage.path)
     for note in manifest.notes:

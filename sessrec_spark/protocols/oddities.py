@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from sessrec_spark import ragged
 from sessrec_spark import schema as col
+from sessrec_spark.protocols.cuts import DAY, Extent
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.sessions import ITEMS, TIMES, lengths
 
@@ -37,3 +38,11 @@ def count(sessions: pa.Table, protocol: Protocol) -> Counter[str]:
 
 def notes(tally: Counter[str]) -> list[str]:
     return [note.format(tally[name]) for name, note in _NOTES.items() if tally[name]]
+
+
+def unit_notes(extent: Extent, protocol: Protocol) -> list[str]:
+    """Seconds read as milliseconds shrink every gap and period a thousandfold."""
+    unit = protocol.reader.time_format
+    if unit not in ("epoch_ms", "epoch_us", "epoch_ns") or extent.last_date > 365 * DAY:
+        return []
+    return [f"Read as {unit}, the log ends in 1970. Check the unit in reader.time_format."]

@@ -1,6 +1,9 @@
 import csv
 import io
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -98,6 +101,16 @@ def test_reports_merge_into_models_by_datasets_with_published_figures(
     assert re.search(r"GCE-GNN \(published\)\s+33.42\s+15.42\s+-\s+-", shown.out)
     assert len(helpers.read_csv(tmp_path / "all/metrics.csv")) == 9
     assert "another split" in refusal.err
+
+
+def test_a_table_prints_in_an_ascii_locale(tmp_path):
+    write_report(LocalStorage(), str(tmp_path / "one"), make_report({"a": 0.5}))
+    command = [sys.executable, "-m", "sessrec_spark", "report", "one", "--out", "all"]
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+    shown = subprocess.check_output(command, cwd=tmp_path, env=ascii_only)
+
+    assert "0.5000 ± 0.0100" in shown.decode()
 
 
 def test_plain_truths_of_one_name_merge_only_if_their_files_are_the_same():
