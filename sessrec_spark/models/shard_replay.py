@@ -184,10 +184,12 @@ def _answer(
         if scores[item] == 0 and (is_tree or counts.root[item] > 0):
             touched[found] = item
             found += 1
-    size, share = 0, remaining / (counts.totals[_NONE] + 2)
+    size, floor, share = 0, 0.0, remaining / (counts.totals[_NONE] + 2)
     for item in touched[:found]:
         scores[item] += share * counts.root[item]
-        size = offer(best, size, item, scores, deep)
+        if scores[item] >= floor:  # most are far below the list, and a call costs more than this
+            size = offer(best, size, item, scores, deep)
+            floor = 0.999 * scores[best[-1]] if size == len(best) else 0.0
     for item in touched[:found]:
         scores[item] = deep[item] = 0.0
 
