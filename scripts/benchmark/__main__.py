@@ -93,7 +93,7 @@ class Suites:
         self._race(f"prepare, {size:,} clicks", contenders, "2g")
 
     def adaptive(self) -> None:
-        log, stream = inputs.log(self.folder, self._scaled(1_100_000)), self.folder / "stream"
+        log, stream = inputs.log(self.folder, self._scaled(1_150_000)), self.folder / "stream"
         self._make(["prepare", log, "--protocol=rsc15", "--stream", "--out", stream])
 
         def hit_rate(_: str) -> Values:

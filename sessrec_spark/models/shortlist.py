@@ -12,27 +12,28 @@ Floats = NDArray[np.float64]
 _TOLERANCE = 1e-13
 
 
-@njit(inline="always")
-def beats(one: int, other: int, scores: Floats, details: Floats) -> bool:
-    """`details` decide between equal `scores`."""
-    a, b = scores[one], scores[other]
-    if abs(a - b) <= _TOLERANCE * max(a, b):
-        a, b = details[one], details[other]
-        if abs(a - b) <= _TOLERANCE * max(a, b):
-            return one < other
-    return bool(a > b)
+@njit
+def _lead(a: float, b: float) -> float:
+    return a - b if abs(a - b) > _TOLERANCE * max(a, b) else 0.0
 
 
 @njit
 def offer(best: Integers, size: int, new: int, scores: Floats, details: Floats) -> int:
-    """Put `new` into its place among `best[:size]`, if it has one. Returns the new size."""
-    if size == len(best):
-        if not beats(new, best[size - 1], scores, details):
-            return size
-        size -= 1
+    """Put `new` into its place among `best[:size]`, if it has one. Returns the new size.
+
+    `details` decide between equal `scores`.
+    """
     at = size
-    while at > 0 and beats(new, best[at - 1], scores, details):
-        best[at] = best[at - 1]
+    while at > 0:
+        other = best[at - 1]
+        lead = _lead(scores[new], scores[other])
+        if lead == 0:
+            lead = _lead(details[new], details[other])
+        if lead < 0 or (lead == 0 and other < new):
+            break
+        if at < len(best):
+            best[at] = other
         at -= 1
-    best[at] = new
-    return size + 1
+    if at < len(best):
+        best[at] = new
+    return min(size + 1, len(best))
