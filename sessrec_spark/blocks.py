@@ -213,7 +213,8 @@ def _pack(block: Block) -> pa.Table:
     with pa.ipc.new_stream(sink, block.rows.schema, options=options) as writer:
         writer.write_table(block.rows)
     key = pa.array([block.key], pa.int32())
-    rows = pa.array([memoryview(sink.getvalue())], pa.binary())
+    # A memoryview would save a copy, but pa.array never releases one.
+    rows = pa.array([sink.getvalue().to_pybytes()], pa.binary())
     return pa.table({"key": key, "rows": rows, "tally": [pickle.dumps(block.tally)]})
 
 
