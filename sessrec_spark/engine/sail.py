@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import psutil
@@ -25,21 +25,18 @@ def sail_session(cores: int) -> Iterator[SparkSession]:
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
     from pysail.spark import SparkConnectServer
-    from pyspark.sql.connect.client import DefaultChannelBuilder
     from pyspark.sql.connect.session import SparkSession as ConnectSession
 
-    server = SparkConnectServer("127.0.0.1", port=0)
-    server.start()
-    assert server.listening_address is not None
-    channel = DefaultChannelBuilder(f"sc://127.0.0.1:{server.listening_address[1]}")
-    channel.setChannelOption("grpc.enable_http_proxy", 0)
-    os.environ[CONNECT_MODE] = "1"
-    os.unsetenv(CONNECT_MODE)  # it stays in os.environ, but a notebook's child processes are free
-    spark: Any = ConnectSession.builder.channelBuilder(channel).create()
-    spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", str(2**18))
-    try:
+    from sessrec_spark.engine.sail_port import HOST, OnlyConnection
+
+    with ExitStack() as stopping:
+        server = SparkConnectServer(HOST, port=0)
+        stopping.callback(lambda: server.running and server.stop())
+        connection = OnlyConnection(server)
+        os.environ[CONNECT_MODE] = "1"
+        os.unsetenv(CONNECT_MODE)  # it stays in os.environ, but child processes do not inherit it
+        stopping.callback(os.environ.pop, CONNECT_MODE, None)
+        spark: Any = ConnectSession.builder.channelBuilder(connection).create()
+        stopping.callback(spark.stop)
+        spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", str(2**18))
         yield spark
-    finally:
-        spark.stop()
-        server.stop()
-        os.environ.pop(CONNECT_MODE, None)

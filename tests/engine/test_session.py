@@ -74,7 +74,7 @@ def test_a_connect_server_that_is_not_there_is_a_clear_error(tmp_path):
 
 
 @needs_sail
-def test_sail_listens_on_loopback_alone_and_ends_on_ctrl_c(tmp_path):
+def test_sail_listens_on_no_port_and_ends_on_ctrl_c(tmp_path):
     command = psutil.Popen(
         [sys.executable, "-c", WAITING],
         cwd=CHECKOUT,
@@ -92,7 +92,7 @@ def test_sail_listens_on_loopback_alone_and_ends_on_ctrl_c(tmp_path):
         if command.poll() is None:
             command.kill()
 
-    assert {one.laddr.ip for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}
+    assert {one.status for one in sockets} == {"ESTABLISHED"}
     assert command.returncode == 130
     assert b"Traceback" not in errors
     assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,67 @@
+"""No other user of the machine can reach an engine that we start."""
+
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+from tests import helpers
+from tests.conftest import CHECKOUT, FIRST_RELEASE
+
+needs_sail = pytest.mark.skipif(not find_spec("pysail"), reason="Sail is not installed")
+
+# Each script keeps the server that its own process starts, to learn its port.
+WATCHING = f"""
+import socket, psutil, pytest, sessrec_spark as sr
+from pysail.spark import SparkConnectServer
+
+dataset, start, started = sr.open_dataset("{FIRST_RELEASE}/dataset"), SparkConnectServer.start, []
+
+def watched(server):
+    start(server)
+    started.append((server, server.listening_address))
+    on_start(server.listening_address)
+
+SparkConnectServer.start = watched
+"""
+AFTER_A_CALL = """
+on_start = lambda address: None
+examples = dataset.examples
+[(_, address)] = started
+assert not [one for one in psutil.Process().net_connections() if one.status == "LISTEN"]
+with pytest.raises(ConnectionRefusedError):
+    socket.create_connection(address)
+with pytest.raises(OSError, match="in use"):
+    socket.create_server(address)
+assert examples.count() == 67
+"""
+WITH_ANOTHER_CLIENT = """
+others = []
+on_start = lambda address: others.append(socket.create_connection(address))
+with pytest.raises(sr.InputError, match="another program used Sail's port"):
+    dataset.examples
+assert not started[0][0].running
+"""
+
+
+@needs_sail
+@pytest.mark.parametrize("script", [AFTER_A_CALL, WITH_ANOTHER_CLIENT], ids=["later", "early"])
+def test_sail_serves_our_own_client_alone(script):
+    command = [sys.executable, "-c", WATCHING + script]
+
+    done = subprocess.run(
+        command,
+        cwd=CHECKOUT,
+        env=helpers.environment(),
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.spark
+def test_local_spark_asks_for_authentication(spark):
+    assert spark.sparkContext._jsc.sc().env().securityManager().isAuthenticationEnabled()
