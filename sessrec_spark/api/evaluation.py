@@ -71,6 +71,7 @@ def evaluate(
     head_share: float = 0.2,
     popular_items: str | PathLike[str] | None = None,
     accept_suspect: bool = False,
+    show_histories: bool = False,
     name: str | None = None,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
@@ -85,7 +86,8 @@ def evaluate(
     docs/evaluation.md explains the settings.
     """
     settings = {name: value for name, value in locals().items() if name in Evaluation.model_fields}
-    settings["k"] = list(ks) if isinstance(ks, Iterable) else [ks]
+    if ks is not kernel.DEFAULT_KS:  # only cut-offs that were asked for count as set
+        settings["k"] = list(ks) if isinstance(ks, Iterable) else [ks]
     settings["popular_items"] = _as_given(popular_items)
     options = validate(Evaluation, settings, "the options")
     for key in reading.keys() - Reading.model_fields.keys():
@@ -130,7 +132,9 @@ def score(
     """
     if missing not in ("error", "miss", "skip"):
         raise ValueError(f"missing must be 'error', 'miss' or 'skip', not {missing!r}")
-    options = Evaluation(missing=missing).model_copy(update={"k": kernel.cut_offs(ks)})
+    options = Evaluation(missing=missing)
+    if ks is not kernel.DEFAULT_KS:
+        options = options.model_copy(update={"k": kernel.cut_offs(ks)})
     given, source = _given("predictions", predictions), _as_given(truth)
     paths = _paths_of([source, given.data])
     with running(paths, _session_of([truth, given.data])) as engine:
