@@ -32,6 +32,7 @@ class Evaluation(Settings):
     sampled: int | None = Field(default=None, ge=1)
     catalog_size: int | None = Field(default=None, ge=1)
     fixed_negatives: bool = False
+    show_histories: bool = False
 
     @field_validator("k")
     @classmethod
