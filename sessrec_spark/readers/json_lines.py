@@ -119,6 +119,18 @@ def infer_schema(head: Sequence[bytes]) -> pa.Schema:
     return pa.schema(_OTTO_LABELS | types if is_otto else types)
 
 
+def key_names(head: Sequence[bytes], nested: str | None) -> list[str]:
+    """Return the dotted keys of a log's first lines, and those of the events under `nested`."""
+    names: list[str] = []
+    for line in head:
+        with suppress(ValueError, RecursionError):
+            record = decode(line.decode())
+            events = _look_up(record, nested) if nested else None
+            for one in [record, *events] if isinstance(events, list) else [record]:
+                names += [name for name, _ in _leaves(one)]
+    return list(dict.fromkeys(names))
+
+
 def _leaves(record: Any, above: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in record.items() if isinstance(record, dict) else ():
         is_nested = isinstance(value, dict)

@@ -48,6 +48,7 @@ def typed_source(table: Table, log: LogFormat, day_column: str | None = None) ->
             remedy = "Write it again from the source, as integers or text"
             raise InputError(problem, remedy, table.path)
     source = table.select(columns | ({DAY: day_column} if day_column else {}))
+    source = replace(source, column_names=tuple(table.schema.names))
     if not has_lists:
         return source
     return replace(source, splitters=[partial(_one_per_event, one) for one in source.splitters])

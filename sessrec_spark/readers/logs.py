@@ -18,7 +18,8 @@ from sessrec_spark.engine.scan import scan_text
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.readers.clicks import DayCounts, EventCounts, to_clicks
 from sessrec_spark.readers.columnar import open_columnar
-from sessrec_spark.readers.json_lines import JsonLines
+from sessrec_spark.readers.delimited import split_line
+from sessrec_spark.readers.json_lines import JsonLines, key_names
 from sessrec_spark.readers.listing import Listing, list_files
 from sessrec_spark.readers.log_format import LogFormat
 from sessrec_spark.readers.log_layout import layout, recognised, split_sequences
@@ -35,6 +36,7 @@ from sessrec_spark.readers.text import find_columns, plain_name, read_heads
 class Log:
     source: Source
     format: LogFormat  # as the files turned out to be
+    column_names: tuple[str, ...]  # all that the log has, read or not; dotted where nested
     head: bytes = b""  # the first lines of the first file, if that is text
 
     @property
@@ -126,25 +128,28 @@ def open_log(
 ) -> Log:
     """`raw` is a list of paths, or a table. Partitions outside `window` are not read."""
     if not isinstance(raw, list | tuple):
-        return Log(typed_source(open_object(engine, raw, "the log"), log), log)
+        return _typed_log(typed_source(open_object(engine, raw, "the log"), log), log)
     path = ", ".join(raw)
     if log.format in ("table", "delta", "iceberg") or path.startswith(CATALOG_PREFIX):
         if len(raw) != 1:
             raise InputError("a log is one table, not several", "Join them in a view", path)
         is_in_catalog = log.format == "table" or path.startswith(CATALOG_PREFIX)
-        return Log(
-            (catalog_source if is_in_catalog else lake_source)(engine, path, log, window), log
-        )
+        open_source = catalog_source if is_in_catalog else lake_source
+        return _typed_log(open_source(engine, path, log, window), log)
     listing = list_files(engine.storage, raw, window, log.time_zone)
     if log.format in ("parquet", "orc"):
-        return Log(typed_source(open_columnar(engine, path, listing, log.format), log), log)
+        return _typed_log(typed_source(open_columnar(engine, path, listing, log.format), log), log)
     return _open_text(engine, path, listing, log)
+
+
+def _typed_log(source: Source, log: LogFormat) -> Log:
+    return Log(source, log, source.column_names)
 
 
 def _open_text(engine: Engine, path: str, listing: Listing, log: LogFormat) -> Log:
     listing, heads = read_heads(engine.storage, listing)
     log = recognised(log, heads[0], listing.files[0].path)
-    splitters, title_lines = [], 0
+    splitters, title_lines, column_names = [], 0, list[str]()
     for head, file, values in zip(heads, listing.files, listing.partitions, strict=True):
         in_folders = _in_folders(values, head, log, file.path)
         wanted = {role: names for role, names in log.wanted.items() if role not in in_folders}
@@ -154,10 +159,15 @@ def _open_text(engine: Engine, path: str, listing: Listing, log: LogFormat) -> L
         if log.format == "csv":
             split = delimited = layout(head, log, wanted, file.path)
             title_lines += delimited.title_lines
+            header = delimited.preamble[-1:]
+            column_names += split_line(header[0], delimited.separator) if header else log.columns
+        elif log.format == "jsonl":
+            column_names += key_names(head, log.nested)
+        column_names += values
         splitters.append(WithConstants(split, in_folders))
     scan = scan_text(engine, listing.files)
     source = Source(engine, path, listing, scan, splitters, "line", title_lines)
-    return Log(source, log, b"\n".join(heads[0]))
+    return Log(source, log, tuple(dict.fromkeys(column_names)), b"\n".join(heads[0]))
 
 
 def _in_folders(

@@ -50,6 +50,7 @@ class Source:
     unit: str  # what a place is counted in: "line" or "row", or "" where rows have no order
     title_lines: int = 0
     stored_rows: int | None = None  # by the files' own footers
+    column_names: tuple[str, ...] = ()  # of a typed log: all its columns, chosen or not
 
     @property
     def names(self) -> list[str]:
