@@ -86,6 +86,7 @@ class Stream(Settings):
 class Paper(Settings):
     hit_rate: str = "HR"
     percent: bool = False
+    show_histories: bool = False  # the log is public, so reports may quote its sessions
 
 
 class Protocol(Settings):

@@ -12,6 +12,7 @@ from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.splitters import splitters
 
 _BUILTIN = resources.files("sessrec_spark.protocols") / "builtin"
+_OWN_LOG = {"paper": {"show_histories": False}}  # never inherited from a public benchmark
 _IMPORTED = {
     "reader": {"session": "SessionId", "item": "ItemId", "time": "Time"}
     | {"time_format": "epoch_s", "ids": "integer"},
@@ -47,7 +48,10 @@ def is_file(reference: str) -> bool:
 def load_protocol(storage: Storage, reference: str, changes: Mapping[str, Any]) -> Protocol:
     """A built-in protocol or a TOML file, with `changes` laid over it."""
     if not is_file(reference):
-        changed = validate(Protocol, _overlay(builtin_settings(reference), changes), reference)
+        base = builtin_settings(reference)
+        if "reader" in changes:
+            base = merge(base, _OWN_LOG)
+        changed = validate(Protocol, _overlay(base, changes), reference)
         return changed if "name" in changes else honestly_named(changed)
     settings = parse_toml(storage.read_bytes(reference), reference)
     return protocol_of(settings, name_of(reference)[: -len(".toml")], changes, reference)
@@ -63,7 +67,8 @@ def honestly_named(protocol: Protocol) -> Protocol:
 def protocol_of(
     settings: Mapping[str, Any], name: str, changes: Mapping[str, Any], source: str
 ) -> Protocol:
-    return validate(Protocol, _overlay(_resolve(dict(settings), name), changes), source)
+    own = merge(_OWN_LOG, settings)
+    return validate(Protocol, _overlay(_resolve(own, name), changes), source)
 
 
 def protocol_for_import(name: str, changes: Mapping[str, Any], *, pickled: bool) -> Protocol:

@@ -31,7 +31,7 @@ class LogFormat(Settings):
     version: int | None = None  # of a Delta table, or the id of an Iceberg table's snapshot
     separator: str | None = Field(default=None, pattern=r'^[^"\r\n\x00]{1,16}$')
     columns: tuple[str, ...] = ()  # of a CSV file that has no header
-    nested: str | None = None  # the key of a JSON line's list of events
+    nested: str | None = None  # the key or column that holds a list of events
 
     session: OneOrMore = ("session_id",)
     user: OneOrMore = ()
@@ -88,8 +88,8 @@ class LogFormat(Settings):
             raise ValueError("`user` needs times, to cut sessions at gaps; name it as `session`")
         if self.format == "sequences" and len(self.wanted) > 2:
             raise ValueError("format = 'sequences' has users and items, and no other column")
-        if self.nested and self.format != "jsonl":
-            raise ValueError("`nested` is for format = 'jsonl'")
+        if self.nested and self.format in ("csv", "sequences"):
+            raise ValueError("`nested` is for JSON Lines, Parquet, ORC and tables")
         if self.last_session_id is not None and self.session_type != "long":
             raise ValueError("`last_session_id` needs sessions with integer ids")
         if self.lacks_year and self.year is None:
