@@ -58,7 +58,12 @@ def evaluate(
         typer.Option(metavar="NAME=PATH", help="Once per model. Call seeds NAME#1, NAME#2..."),
     ],
     out: Out,
-    k: Annotated[str, typer.Option("--k", metavar="K,K...", help="The cut-offs.")] = "5,10,20",
+    k: Annotated[
+        str | None,
+        typer.Option(
+            "--k", metavar="K,K...", help="By default, those of 5,10,20 that the lists reach."
+        ),
+    ] = None,
     missing: Annotated[
         MissingRule, typer.Option(help="miss scores an absent prediction 0; skip leaves it out.")
     ] = MissingRule.error,
@@ -134,10 +139,11 @@ def evaluate(
     said = {"ids": ids, "rows": rows, "layout": layout, "columns": columns}
     said |= {"list_separator": list_separator, "best_score": best_score, "time_format": time_format}
     paths, own = _paths_and_options(predictions, said)
+    if k is not None:
+        own[""]["ks"] = re.split(r"\s*,\s*|\s+", k.strip())
     report = sr.evaluate(
         truth,
         {model: sr.Predictions(path, **own[model]) for model, path in paths.items()},
-        ks=re.split(r"\s*,\s*|\s+", k.strip()),  # type: ignore[arg-type]
         missing=missing.value,
         reference=reference,
         average=average.value,

@@ -90,11 +90,19 @@ def _add(plan: Plan, dataset: DatasetPlan) -> None:
     if not dataset.path:
         plan.datasets[name] = _making(dataset, path)
     sources = _add_models(plan, dataset, path)
-    if sources and dataset.top < max(options.k):
+    ks = options.k if "k" in options.model_fields_set else None
+    if sources and ks and dataset.top < max(ks):
         raise InputError(f"lists of {dataset.top} are shorter than the largest k", "Raise `top`")
     sources += dataset.predictions
+    models = models_of([source.name for source in sources])
+    gated = [
+        (model, gate.k)
+        for gate in plan.study.gates
+        for model in models
+        if gate.k and gate.dataset in (None, name) and model in (gate.model, gate.not_worse_than)
+    ]
     plan.evaluations.append(
-        Evaluate(f"Evaluate {name}", join(home, REPORT), path, name, sources, options)
+        Evaluate(f"Evaluate {name}", join(home, REPORT), path, name, sources, options, ks, gated)
     )
 
 

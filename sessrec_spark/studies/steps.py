@@ -170,19 +170,31 @@ class Evaluate(Step):
     name: str
     sources: list[Source]
     options: Evaluation
+    ks: tuple[int, ...] | None  # None if the run file leaves the cut-offs to the default
+    gated: list[tuple[str, int]]  # each model and cut-off that a gate names
 
     def inputs(self) -> list[Input]:
         lists = [path for source in self.sources for path in source.path]
         return [Input(path) for path in (self.truth, *lists, self.options.popular_items) if path]
 
     def run(self) -> None:
+        rows = self._evaluate(self.ks).content.metrics
+        given = {(row.model, row.k) for row in rows if row.k}
+        # The default leaves out a cut-off that a model's lists don't reach. A gate asks for it.
+        if self.ks is None and (lacking := set(self.gated) - given):
+            self._evaluate(tuple(sorted({k for _, k in given | lacking})))
+
+    def _evaluate(self, ks: tuple[int, ...] | None) -> "sr.Report":
         predictions = {
             source.name: sr.Predictions(source.data, **source.model_dump(exclude={"name", "path"}))
             for source in self.sources
         }
-        options = self.options.model_dump(exclude={"k"})
-        options.update(ks=self.options.k, name=self.name)
-        sr.evaluate(self.truth, predictions, **options, out=self.out, overwrite=True)
+        options = self.options.model_dump(exclude={"k"}, exclude_unset=True)
+        if ks:
+            options["ks"] = ks
+        return sr.evaluate(
+            self.truth, predictions, **options, name=self.name, out=self.out, overwrite=True
+        )
 
     def report(self) -> "sr.Report":
         report = sr.open_report(self.out)
