@@ -13,6 +13,7 @@ from sessrec_spark.cli import datasets, evaluation, models, reports, studies
 from sessrec_spark.cli.flags import as_flag
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import GateFailed, InputError, exit_code
+from sessrec_spark.core.signals import sigterm_as_interrupt
 from sessrec_spark.core.spelling import spelled_by
 from sessrec_spark.core.version import __version__
 
@@ -50,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a scheduler's locale may have no ±
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        with console.as_command(), spelled_by(as_flag):
+        with console.as_command(), spelled_by(as_flag), sigterm_as_interrupt():
             app(arguments, prog_name="sessrec")
     except (InputError, GateFailed) as error:
         console.fail(str(error))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from enum import StrEnum
+from glob import escape, iglob
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -127,7 +128,10 @@ def evaluate(
         str | None, typer.Option(metavar="FILE", help="The head's items instead, one to a line.")
     ] = None,
     accept_suspect: Annotated[
-        bool, typer.Option("--accept-suspect", help="Only warn if ids or rows look misaligned.")
+        bool, typer.Option("--accept-suspect", help="Score lists that look misaligned.")
+    ] = False,
+    show_histories: Annotated[
+        bool, typer.Option("--show-histories", help="Quote a few visitors' clicks in the report.")
     ] = False,
     name: Annotated[str | None, typer.Option(help="The dataset's name in the report.")] = None,
     overwrite: Overwrite = False,
@@ -158,6 +162,7 @@ def evaluate(
         head_share=head_share,
         popular_items=popular_items,
         accept_suspect=accept_suspect,
+        show_histories=show_histories,
         name=name,
         out=out,
         overwrite=overwrite,
@@ -179,6 +184,9 @@ def _paths_and_options(
     for option, texts in said.items():
         for text in texts or []:
             owner, _, value = text.partition("=") if "=" in text[1:] else ("", "", text)
+            for run in runs:
+                if "=" in run and text.startswith(f"{run}="):  # named after a folder like date=1
+                    owner, value = run, text.removeprefix(f"{run}=")
             if owner not in owners:
                 problem = f"{text!r} is for no model ({suggest(owner, runs)})"
                 raise InputError(problem, "Use a NAME from --predictions NAME=PATH")
@@ -186,14 +194,22 @@ def _paths_and_options(
             for run in owners[owner]:
                 own = options[run].setdefault(option, {}) if option == "columns" else options[run]
                 if own.get(key, value) != value:
-                    console.warn(f"{setting(option)} is given twice; {value!r} is used.")
+                    problem = f"{setting(option)} is given twice: {own[key]!r} and {value!r}"
+                    raise InputError(problem, "Give it once, or once for each model as NAME=VALUE")
                 own[key] = value
     return dict(named), options
 
 
 def _named(text: str) -> tuple[str, str]:
+    """Return a model's name and path. A path may hold = too, as in lists/date=2026-03-10."""
     name, equals, path = text.partition("=")
-    if not equals:
+    is_below_folder = "/" in name and _exists(name.rpartition("/")[0] or "/") and not _exists(path)
+    if not equals or _exists(text) or is_below_folder or ":/" in name:
         name, path = default_name(text), text
     # The shell leaves a ~ after = alone.
     return name, str(Path(path).expanduser()) if path.startswith("~/") else path
+
+
+def _exists(path: str) -> bool:
+    """Whether a local path or pattern names something."""
+    return any(iglob(escape(path))) or any(iglob(path))  # noqa: PTH207

@@ -4,6 +4,7 @@ import json
 import shlex
 
 from sessrec_spark.core.spelling import Value
+from sessrec_spark.core.text import printable
 
 # Where a flag is not its argument's name with dashes.
 _FLAGS = {"settings": "set", "parameters": "param", "columns": "column", "ks": "k"}
@@ -19,4 +20,12 @@ def as_flag(name: str, value: Value) -> str:
         return f"--{word} {key}".strip()
     text = value if isinstance(value, str) else json.dumps(value)
     between = ":" if argument == "columns" else "="
-    return f"--{word} {shlex.quote(key + between + text if key else text)}"
+    return f"--{word} {_for_shell(key + between + text if key else text)}"
+
+
+def _for_shell(text: str) -> str:
+    """Quote a value. A tab or another control character is written in the shell's $'...'."""
+    if printable(text) == text:
+        return shlex.quote(text)
+    escaped = text.replace("\\", "\\\\").replace("'", "\\'")
+    return f"$'{printable(escaped)}'"

@@ -44,6 +44,10 @@ def report(
         bool | None, typer.Option(help="Quote the papers' own figures (the default).")
     ] = None,
     figures: Annotated[bool, typer.Option(help="Write figures as PDF and SVG files.")] = True,
+    show_histories: Annotated[
+        bool,
+        typer.Option("--show-histories", help="Keep the visitors' clicks in an older report."),
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Merge reports, and write a paper's tables and figures."""
@@ -60,7 +64,8 @@ def report(
         "published": published,
     }
     given = {name: value for name, value in layout.items() if value or value is False}
-    merged = Report.merge(*map(open_report, reports)).arrange(k=k, **given)
+    opened = [open_report(path, show_histories=show_histories) for path in reports]
+    merged = Report.merge(*opened).arrange(k=k, **given)
     merged.save(out, overwrite, figures=figures)
     show_report(merged.content)
     console.note(f"Wrote {out}")

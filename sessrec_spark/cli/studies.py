@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import sessrec_spark as sr
-from sessrec_spark.cli.common import EngineOption, Overwrite
+from sessrec_spark.cli.common import EngineOption, Overwrite, folder_name
 from sessrec_spark.core import console
 
 commands = typer.Typer()
@@ -17,7 +17,7 @@ _DEMO = "sessrec-demo"
 def run(
     run_file: Annotated[str, typer.Argument(metavar="RUN.toml", help="See conf/ for examples.")],
     date: Annotated[
-        str | None, typer.Option(metavar="YYYY-MM-DD", help="By default today, in UTC.")
+        str | None, typer.Option(metavar="YYYY-MM-DD", help="Needed if the file uses {date}.")
     ] = None,
     until: Annotated[
         str | None, typer.Option(metavar="YYYY-MM-DD", help="Run each date from --date to this.")
@@ -57,7 +57,10 @@ def run(
 @commands.command()
 def demo(
     out: Annotated[
-        str | None, typer.Option(metavar="FOLDER", help=f"By default {_DEMO}, which is replaced.")
+        str | None,
+        typer.Option(
+            metavar="FOLDER", help=f"By default {_DEMO}, which is replaced.", callback=folder_name
+        ),
     ] = None,
     overwrite: Overwrite = False,
     engine: EngineOption = None,

@@ -14,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sessrec_spark.core.spelling import spell
+from sessrec_spark.core.text import printable, printable_lines
 
 PIPED_WIDTH = 200  # a pipe has no width to respect, and a squeezed table hides digits
 _LOG_EVERY_SECONDS = 10.0
@@ -46,6 +47,8 @@ def _console(*, stderr: bool) -> Console:
 
 
 def show(result: RenderableType = "") -> None:
+    if isinstance(result, str):
+        result = printable_lines(result)
     _console(stderr=False).print(result, soft_wrap=isinstance(result, str))
 
 
@@ -60,10 +63,10 @@ def show_table(
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for number, name in enumerate(header):
         table.add_column(
-            Text(name), justify="left" if number < labels else "right", overflow="fold"
+            Text(printable(name)), justify="left" if number < labels else "right", overflow="fold"
         )
     for number, row in enumerate(rows, start=1):
-        table.add_row(*map(Text, row), end_section=number in breaks)
+        table.add_row(*(Text(printable_lines(cell)) for cell in row), end_section=number in breaks)
     show(table)
     show()
 
@@ -71,19 +74,21 @@ def show_table(
 def note(message: str, *, once: bool = False) -> None:
     if (said := _notes.get()) is not None and not (once and message in said):
         said.add(message)
-        _console(stderr=True).print(spell(message), soft_wrap=True)
+        _console(stderr=True).print(printable_lines(spell(message)), soft_wrap=True)
 
 
 def warn(message: str) -> None:
+    message = printable(spell(message))
     if is_library():
-        warnings.warn(spell(message), stacklevel=2)
+        warnings.warn(message, stacklevel=2)
         return
-    text = Text.assemble(("warning: ", "yellow"), spell(message))
+    text = Text.assemble(("warning: ", "yellow"), message)
     _console(stderr=True).print(text, soft_wrap=True)
 
 
 def fail(message: str) -> None:
-    _console(stderr=True).print(Text.assemble(("error: ", "bold red"), message), soft_wrap=True)
+    text = Text.assemble(("error: ", "bold red"), printable_lines(message))
+    _console(stderr=True).print(text, soft_wrap=True)
 
 
 @contextmanager
@@ -111,6 +116,7 @@ def step(description: str) -> Iterator[None]:
         yield
         return
     console, started, ended = _console(stderr=True), time.monotonic(), threading.Event()
+    description = printable(description)
     status = console.status(Text(description))
 
     def follow() -> None:

@@ -1,6 +1,7 @@
 """The failures that a user can act on. Anything else is a bug, and keeps its traceback."""
 
 from sessrec_spark.core.spelling import spell
+from sessrec_spark.core.text import printable, printable_lines
 
 
 class InputError(Exception):
@@ -19,7 +20,8 @@ class InputError(Exception):
 
     def __str__(self) -> str:
         where = ", ".join(part for part in (self.path, self.place) if part)
-        return f"{where + ': ' if where else ''}{self.problem}. {self.remedy}."
+        message = printable_lines(f"{self.problem}. {self.remedy}.")
+        return f"{printable(where)}: {message}" if where else message
 
 
 class GateFailed(Exception):

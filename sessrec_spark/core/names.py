@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sessrec_spark.core.text import printable
+
 _SHOWN = 5
 
 
@@ -34,4 +36,5 @@ class Names:
         return self.count > 0
 
     def __str__(self) -> str:
-        return ", ".join(self.first[:_SHOWN]) + ", ..." * (len(self.first) > _SHOWN)
+        shown = ", ".join(map(printable, self.first[:_SHOWN]))
+        return f"{shown}, ..." if len(self.first) > _SHOWN else shown

@@ -1,6 +1,7 @@
 """Typed settings from TOML, with errors that name the key and the nearest right one."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, TypeVar
@@ -9,7 +10,11 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 
 from sessrec_spark.core import console
-from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.errors import InputError, quoted
+
+MAX_DEPTH = 32  # of tables and lists inside each other
+_KEY_PART = r"""[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+\'"""
+_DEEP_KEY = re.compile(rf"(?:\.[ \t]*+(?:{_KEY_PART})[ \t]*+){{{MAX_DEPTH}}}")
 
 
 class Settings(BaseModel):
@@ -49,9 +54,33 @@ def suggest(wrong: str, choices: Iterable[str]) -> str:
 
 def parse_toml(content: bytes, path: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(content.decode("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        return _load_toml(content.decode("utf-8-sig"), path)
+    except ValueError as error:
         raise InputError(f"not TOML: {error}", "Correct it, and save it as UTF-8", path) from error
+
+
+def _load_toml(text: str, source: str) -> dict[str, Any]:
+    if _DEEP_KEY.search(text):  # tomllib's memory grows with the square of a key's parts
+        raise _too_deep(source)
+    try:
+        settings = tomllib.loads(text)
+    except RecursionError:
+        raise _too_deep(source) from None
+    _require_shallow(settings, source)
+    return settings
+
+
+def _require_shallow(settings: object, source: str | None = None, depth: int = 0) -> None:
+    if depth > MAX_DEPTH:
+        raise _too_deep(source)
+    if isinstance(settings, Mapping | list | tuple):
+        for inner in settings.values() if isinstance(settings, Mapping) else settings:
+            _require_shallow(inner, source, depth + 1)
+
+
+def _too_deep(source: str | None) -> InputError:
+    problem = f"the settings are nested more than {MAX_DEPTH} deep"
+    return InputError(problem, "Check their brackets and dotted keys", source)
 
 
 def validate(kind: type[SettingsT], values: Mapping[str, Any], source: str) -> SettingsT:
@@ -72,10 +101,10 @@ def parse_assignments(assignments: Iterable[str], option: str) -> dict[str, Any]
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals or not (key := key.strip()):
-            raise InputError(f"{assignment!r} is not KEY=VALUE", f"Write {option} KEY=VALUE")
+            raise InputError(f"{quoted(assignment)} is not KEY=VALUE", f"Write {option} KEY=VALUE")
         try:
-            value = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
+            value = _load_toml(f"value = {text}", option)["value"]
+        except ValueError:
             value = text
         if settings.get(key, value) != value:
             console.warn(f"{option} gives {key} twice; the last value, {text}, is used.")
@@ -85,11 +114,13 @@ def parse_assignments(assignments: Iterable[str], option: str) -> dict[str, Any]
 
 def nested(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Dotted keys as nested tables: {"a.b": 1} is {"a": {"b": 1}}."""
+    _require_shallow(settings)
     tables: dict[str, Any] = {}
     for key, value in settings.items():
         inner = nested(value) if isinstance(value, Mapping) else value
         for part in reversed(str(key).split(".")):
             inner = {part: inner}
+        _require_shallow(inner)
         tables = merge(tables, inner)
     return tables
 

@@ -13,7 +13,7 @@ from contextvars import ContextVar
 Value = str | int | float | bool | list[str] | None  # None names the setting alone
 Speller = Callable[[str, Value], str]
 
-_MARKED = re.compile("\ue000(.*?)\ue001")  # private-use characters, which no real text holds
+_MARKED = re.compile("\ue000([^\ue000]*?)\ue001")  # private-use characters
 
 
 def setting(name: str, value: Value = None) -> str:
@@ -37,7 +37,14 @@ _speller: ContextVar[Speller] = ContextVar("speller", default=as_argument)
 
 
 def spell(message: str) -> str:
-    return _MARKED.sub(lambda found: _speller.get()(*json.loads(found[1])), message)
+    def spelled(found: re.Match[str]) -> str:
+        try:
+            name, value = json.loads(found[1])
+        except (ValueError, TypeError):  # a user's own text holds the marks
+            return found[0]
+        return _speller.get()(str(name), value)
+
+    return _MARKED.sub(spelled, message)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from typing import Literal
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
+from sessrec_spark.engine.choice import CATALOG_PREFIX
 from sessrec_spark.engine.commits import Turn, committed_stage, turn_at
 from sessrec_spark.engine.scratch import has_died, run_name
 from sessrec_spark.engine.storage import Storage, join, name_of, scheme_of
@@ -42,6 +43,7 @@ def staged_output(
     key: str | None = None,
 ) -> Iterator[str]:
     """Yield a folder to fill, which replaces `out` only if the block succeeds."""
+    require_folder_name(out)
     storage = storage.for_writer()
     target = storage.absolute(out)
     if _is_on_s3(target) and target.count("/") < 3:
@@ -72,6 +74,17 @@ def staged_output(
         _clear(storage, work, target)
 
 
+def require_folder_name(out: str) -> None:
+    """Refuse to write to a catalog table, whose name would be taken for a local folder's."""
+    if out.startswith(CATALOG_PREFIX):
+        save = f".write.saveAsTable({json.dumps(out.removeprefix(CATALOG_PREFIX))})"
+        remedy = (
+            f"Give a path. To make a table afterwards, run spark.read.parquet(FOLDER){save}, "
+            f"or for a report spark.createDataFrame(report.metrics){save}"
+        )
+        raise InputError("sessrec reads catalog tables, but writes only files", remedy, out)
+
+
 def recover(storage: Storage, out: str) -> None:
     """Clear up after killed runs, and make whole an output that one was putting in place."""
     storage = storage.for_writer()
@@ -96,7 +109,7 @@ def read_receipt(storage: Storage, folder: str) -> Receipt | None:
     try:
         receipt = json.loads(storage.read_bytes(join(folder, RECEIPT)))
         return Receipt(receipt["kind"], receipt["files"], receipt.get("key"))
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         remedy = "Delete the folder and make it again"
         raise InputError(f"its {RECEIPT} is damaged", remedy, folder) from error
 

@@ -186,14 +186,18 @@ class Spool(Exchange):
         while self._unused:
             shutil.rmtree(self._unused.pop())
         self._done.write_text("")
-        with console.following(count), _on_interrupt(self._stop.touch):
+        with (
+            console.following(count),
+            _on_signal(signal.SIGINT, self._stop.touch),
+            _on_signal(signal.SIGTERM, self._stop.touch),
+        ):
             yield
 
 
 @contextmanager
-def _on_interrupt(action: Callable[[], None]) -> Iterator[None]:
-    """Act first on Ctrl-C: while its threads run our tasks, Sail does not hear a call to cancel."""
-    before = signal.getsignal(signal.SIGINT)
+def _on_signal(kind: signal.Signals, action: Callable[[], None]) -> Iterator[None]:
+    """Act before the signal's handler: Sail hears no call to cancel while it runs our tasks."""
+    before = signal.getsignal(kind)
     if not callable(before) or threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -202,11 +206,11 @@ def _on_interrupt(action: Callable[[], None]) -> Iterator[None]:
         action()
         before(number, frame)
 
-    signal.signal(signal.SIGINT, handler)
+    signal.signal(kind, handler)
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, before)
+        signal.signal(kind, before)
 
 
 def _mapped(file: str, offset: int, length: int) -> pa.RecordBatchReader:

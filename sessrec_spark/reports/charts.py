@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from itertools import count
 from math import ceil, floor, log10
 from statistics import fmean
 from typing import NamedTuple
@@ -83,7 +82,9 @@ def against_k(view: View) -> Chart:
 
 
 def by_segment(view: View, segment: str) -> Chart:
-    rows = [row for row in view.segments.get(segment, []) if row.k == view.k]
+    """Chart a built-in segment. A user's column of that name means something else."""
+    rows = view.segments[segment] if view.has_built_in(segment) else []
+    rows = [row for row in rows if row.k == view.k]
     metric = next((m for m in view.key_metrics if any(row.metric == m for row in rows)), "hr")
     places = {group: at for at, group in enumerate(dict.fromkeys(row.group for row in rows))}
     series = _series(view, [(places[row.group], row) for row in rows if row.metric == metric])
@@ -122,8 +123,9 @@ def _curves(view: View) -> list[Series]:
     points = {}
     for model in view.shown:
         runs = [curves[run] for run in view.runs.get(model, [model]) if run in curves]
-        means = [_scale(view) * fmean(at_k) for at_k in zip(*runs, strict=True)]
-        points[model] = list(map(Point, count(1), means, means, means))
+        means = [_scale(view) * fmean(at_k) for at_k in zip(*runs, strict=False)]
+        reach = max(k for name, _, k in view.values if name == model)
+        points[model] = list(map(Point, range(1, reach + 1), means, means, means))
     return _named(view, points)
 
 

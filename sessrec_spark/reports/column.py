@@ -51,9 +51,9 @@ class Column:
         return ABSENT if value is None else Cell(self.view.number(value), self._place(value))
 
     def mark(self, model: str) -> str:
-        """Whether the model differs from the reference, or else beats all the others shown."""
+        """Whether the model differs from the reference, or else beats all others in the column."""
         reference = self.view.info.reference
-        rivals = [reference] if reference else self.view.shown
+        rivals = [reference] if reference else list(self.measured)
         marks = {mark_of(self.test(model, rival)) for rival in rivals if rival != model}
         return marks.pop() if marks == {BETTER} or (reference and marks) else ""
 

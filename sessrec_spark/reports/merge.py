@@ -18,7 +18,13 @@ def merge(reports: Sequence[Report], paths: Sequence[str]) -> Report:
     if len(reports) == 1:
         return reports[0].model_copy(deep=True)
     engines = dict.fromkeys(filter(None, (report.provenance.engine for report in reports)))
-    made = Provenance(engine=", ".join(engines) or None, settings={"merged from": ", ".join(paths)})
+    by = [name for report in reports for name in report.provenance.settings.get("by", ())]
+    settings = {
+        "merged from": ", ".join(paths),
+        "by": list(dict.fromkeys(by)),
+        "show_histories": any(one.cases for report in reports for one in report.explanations),
+    }
+    made = Provenance(engine=", ".join(engines) or None, settings=settings)
     merged = Report(average=reports[0].average, datasets=[], metrics=[], provenance=made)
     for report, path in zip(reports, paths, strict=True):
         if report.average != merged.average:

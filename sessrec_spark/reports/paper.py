@@ -51,11 +51,12 @@ def ablation(report: Report) -> Grid:
     marks = [cell.mark for row in rows for cell in row]
     legend = remarks.marks_legend(marks, "the full model", columns[0].view)
     pairs = [(c, model) for c in columns for model in layout.ablation if c.row(model)]
+    is_tested = all((test := c.test(m, full)) and test.p_holm is not None for c, m in pairs)
     note = [
         f"Variants of {layout.name(full)}, with their differences from it in brackets.",
         *_terms(report, columns),
         legend and f"{legend}.",
-        "" if all(c.test(m, full) for c, m in pairs) else "Not every difference was tested.",
+        "" if is_tested else "Not every difference was tested.",
         *(remarks.SEEDS for c, model in pairs if {model, full} & c.view.runs.keys()),
     ]
     return _grid("Ablation", columns, [("", rows[:1]), ("", rows[1:])], paragraph(note))
@@ -122,7 +123,8 @@ def _improvement(column: Column, ours: str) -> list[Cell]:
         return [ABSENT] * 3
     own, other, test = column.measured[ours], column.measured[best], column.test(ours, best)
     gain = f"{own / other - 1:+.2%}" if other else ABSENT.text
-    return words(column.view.layout.name(best), gain, p_value(test.p_holm) if test else "untested")
+    p = "untested" if test is None or test.p_holm is None else p_value(test.p_holm)
+    return words(column.view.layout.name(best), gain, p)
 
 
 def _variant(column: Column, model: str, full: str) -> Cell:

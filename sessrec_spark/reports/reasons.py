@@ -25,18 +25,23 @@ def reasons(view: View) -> Iterator[Reasons]:
     ranked = sorted(column.measured, key=column.measured.__getitem__, reverse=True)
     leader = view.layout.ours or next(iter(ranked), "")
     for rival in [*ranked, *(model for model in view.layout.ablation if model not in ranked)]:
-        test = column.test(leader, rival)
-        if test and test.wins is not None:
-            yield _explain(view, test if test.difference >= 0 else test.swapped())
+        if test := column.test(leader, rival):
+            found = _explain(view, test if test.difference >= 0 else test.swapped())
+            if found.grids or test.wins is not None:
+                yield found
 
 
 def _explain(view: View, test: Comparison) -> Reasons:
     a, b = view.layout.name(test.model_a), view.layout.name(test.model_b)
     title = f"Why {a} beats {b}" if mark_of(test) == BETTER else f"Where {a} and {b} differ"
-    summary = (
-        f"By {view.label(test.metric, test.k)}, {a} wins on {count(test.wins)} examples, "
-        f"{b} wins on {count(test.losses)}, and they tie on {count(test.ties)}."
-    )
+    label = view.label(test.metric, test.k)
+    if test.wins is None:
+        summary = f"By {label}, {a} minus {b} is {view.number(test.difference, '+')}."
+    else:
+        summary = (
+            f"By {label}, {a} wins on {count(test.wins)} examples, "
+            f"{b} wins on {count(test.losses)}, and they tie on {count(test.ties)}."
+        )
     grids = [_segments(view, test)]
     for found in view.own(view.report.explanations):
         if {found.model_a, found.model_b} == {test.model_a, test.model_b}:

@@ -64,6 +64,8 @@ def legend(columns: Sequence[Column]) -> Iterator[str]:
     untested = "; published figures were not tested" if is_quoted else ""
     if found := marks_legend(marks, rival, view):
         yield f"{found}{untested}."
+    if any(0 < len(column.measured) < len(view.shown) for column in columns):
+        yield "A dash is a figure that was not computed for that model."
     if any(model in view.runs for model in view.shown):
         yield SEEDS
 

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import validate
 from sessrec_spark.engine.choice import storage_for
-from sessrec_spark.engine.outputs import staged_output
+from sessrec_spark.engine.outputs import require_folder_name, staged_output
 from sessrec_spark.engine.storage import join
 from sessrec_spark.reports import model, page, terminal
 from sessrec_spark.reports.layout import Layout
 from sessrec_spark.reports.merge import arrange, merge
 from sessrec_spark.reports.spreadsheets import as_frame
 from sessrec_spark.reports.store import read_report, write_report
+from sessrec_spark.reports.view import for_people
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,6 +82,7 @@ class Report:
     ) -> None:
         """Write the report's folder, whole or not at all. `figures` adds PDF and SVG files."""
         out, inputs = fspath(path), self._inputs
+        require_folder_name(out)
         with (
             storage_for([out, *inputs]) as storage,
             staged_output(storage, out, "report", overwrite=overwrite, inputs=inputs) as stage,
@@ -95,16 +97,26 @@ class Report:
     def _repr_html_(self) -> str:
         # In a frame, the page's styles and the notebook's cannot touch each other.
         style = "width: 100%; height: 36rem; border: 1px solid #c9ced8; resize: vertical"
-        document = escape(page.render(self.content))
+        document = escape(page.render(for_people(self.content)))
         return f'<iframe sandbox title="Report" style="{style}" srcdoc="{document}"></iframe>'
 
 
-def open_report(path: str | PathLike[str]) -> Report:
-    """Open a report's folder, or its `report.json`. This needs no Spark."""
+def open_report(path: str | PathLike[str], *, show_histories: bool = False) -> Report:
+    """Open a report's folder, or its `report.json`. This needs no Spark.
+
+    Earlier releases stored a few visitors' clicks in a report without being asked. Those are
+    left out, unless `show_histories` is set.
+    """
     with storage_for([fspath(path)]) as storage:
         content, location = read_report(storage, fspath(path)), storage.absolute(fspath(path))
         scores = join(location, SCORES)
         has_scores = storage.is_folder(location) and storage.is_folder(scores)
+    if "show_histories" not in content.provenance.settings:
+        if show_histories:
+            content.provenance.settings["show_histories"] = True
+        else:
+            for explanation in content.explanations:
+                explanation.cases = []
 
     def copy_scores(folder: str) -> None:
         with storage_for([scores, folder]) as storage:

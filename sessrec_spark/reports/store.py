@@ -6,9 +6,11 @@ from pydantic import ValidationError
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
+from sessrec_spark.core.text import printable_lines
 from sessrec_spark.engine.storage import Storage, join
 from sessrec_spark.reports import latex, markdown, page, spreadsheets
 from sessrec_spark.reports.model import FORMAT_VERSION, Report
+from sessrec_spark.reports.view import for_people
 
 JSON = "report.json"
 
@@ -24,7 +26,7 @@ def read_report(storage: Storage, path: str) -> Report:
             problem = f"format version {content['format_version']} is newer than {FORMAT_VERSION}"
             raise InputError(problem, "Upgrade sessrec-spark", file)
         return Report.model_validate(content)
-    except (ValueError, KeyError, TypeError, ValidationError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError, ValidationError) as error:
         raise InputError("it is damaged, or not a report", remedy, file) from error
 
 
@@ -33,18 +35,19 @@ def write_report(storage: Storage, folder: str, content: Report, *, figures: boo
     if figures:
         from sessrec_spark.reports.figures import render as draw  # Matplotlib is slow to load
 
-        files |= draw(content)
+        files |= draw(for_people(content))
         files["paper.tex"] = latex.document(n for n in files if n.endswith(".tex")).encode()
     for name, data in files.items():
         storage.write_bytes(join(folder, name), data)
 
 
 def render(report: Report) -> dict[str, str]:
-    """The text of each file, by its name."""
+    """Return the text of each file, by its name. Only the JSON keeps users' text exactly."""
+    shown = for_people(report)
     return {
-        **{f"{name}.csv": spreadsheets.as_csv(report, name) for name in spreadsheets.COLUMNS},
-        **latex.render(report),
-        "report.md": markdown.render(report),
-        "report.html": page.render(report),
-        JSON: report.model_dump_json(indent=1) + "\n",
+        **{f"{name}.csv": spreadsheets.as_csv(shown, name) for name in spreadsheets.COLUMNS},
+        **latex.render(shown),
+        "report.md": markdown.render(shown),
+        "report.html": page.render(shown),
+        JSON: printable_lines(report.model_dump_json(indent=1)) + "\n",
     }

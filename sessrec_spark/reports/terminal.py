@@ -15,14 +15,13 @@ from sessrec_spark.reports import paper, remarks, tables
 from sessrec_spark.reports.grid import Cell, Grid
 from sessrec_spark.reports.layout import Layout
 from sessrec_spark.reports.model import Report
-from sessrec_spark.reports.view import View, headline_views, views
+from sessrec_spark.reports.view import View, for_people, headline_views, views
 
-# Every dataset has these. The terminal shows only the segments that the user asked for.
-_USUAL_SEGMENTS = {"target", "prefix_length", "popularity", "day", "period", "item_age"}
 _MOST_GROUPS = 20
 
 
 def show_report(report: Report) -> None:
+    report = for_people(report)
     for part in _parts(report):
         console.show(part)
     for warning in remarks.warnings(report):
@@ -30,7 +29,7 @@ def show_report(report: Report) -> None:
 
 
 def as_text(report: Report) -> str:
-    text = io.StringIO()
+    report, text = for_people(report), io.StringIO()
     plain = Console(file=text, width=console.PIPED_WIDTH, color_system=None, force_jupyter=False)
     for part in [*_parts(report), *(f"warning: {line}" for line in remarks.warnings(report))]:
         plain.print(part, markup=False, emoji=False, soft_wrap=isinstance(part, str))
@@ -61,7 +60,7 @@ def _dataset(view: View) -> Iterator[RenderableType]:
     if view.info.convention and not view.is_fold:
         yield from _table(tables.other_metrics(view))
     for name in view.segments:
-        if name not in _USUAL_SEGMENTS or view.info.kind == "truth":
+        if not view.has_built_in(name):  # only those that the user asked for
             yield from _table(tables.segment(view, name, _MOST_GROUPS))
     if view.layout == Layout():  # or else the paper's table has quoted them
         yield from _table(tables.published(view))

@@ -8,6 +8,7 @@ from importlib import resources
 from math import isclose
 from typing import Any, TypeVar
 
+from sessrec_spark.core.text import printable
 from sessrec_spark.metrics.registry import LABELS
 from sessrec_spark.reports.layout import Layout
 from sessrec_spark.reports.model import (
@@ -25,6 +26,8 @@ ScopeT = TypeVar("ScopeT", bound=Scope)
 
 PUBLISHED_K = 20
 ALPHA = 0.05
+
+BUILT_IN_SEGMENTS = ("target", "prefix_length", "popularity", "day", "period", "item_age")
 
 _ONE_TARGET = ("hr", "mrr", "ndcg", "sampled_hr", "sampled_mrr", "sampled_ndcg")
 _SEVERAL_TARGETS = ("precision", "recall", "map", "ndcg", "pooled_recall", "otto_score")
@@ -78,6 +81,12 @@ class View:
         for row in self.own(self.report.segments):
             found.setdefault(row.segment, []).append(row)
         return found
+
+    def has_built_in(self, segment: str) -> bool:
+        """Whether we made this segment. A user's column may have the same name."""
+        users = self.report.provenance.settings.get("by", ())
+        is_ours = segment in BUILT_IN_SEGMENTS and self.info.kind != "truth"
+        return is_ours and segment in self.segments and segment not in users
 
     @property
     def diagnostics(self) -> list[Diagnostics]:
@@ -133,7 +142,7 @@ class View:
         info = self.info
         is_whole = self.examples == info.counts.get("test_examples")
         has_other_rules = info.convention or info.exclude_seen or info.fixed_negatives
-        is_replayed = "period" in self.segments  # so the models learnt from the test set
+        is_replayed = self.has_built_in("period")  # so the models learnt from the test set
         if not is_whole or has_other_rules or is_replayed or self.report.average != "example":
             return []
         return [
@@ -163,6 +172,19 @@ class View:
         if isclose(row.value - low, high - row.value, abs_tol=1e-9):
             return f"± {self.number(high - row.value)}"
         return f"[{self.number(low)}, {self.number(high)}]"
+
+
+def for_people(report: Report) -> Report:
+    """Return a copy to render, in which every control character is written as its escape."""
+
+    def escaped(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {escaped(key): escaped(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return list(map(escaped, value))
+        return printable(value) if isinstance(value, str) else value
+
+    return Report.model_validate(escaped(report.model_dump()))
 
 
 def views(report: Report) -> list[View]:

@@ -6,11 +6,10 @@ from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import suggest
 from sessrec_spark.evaluation.options import Evaluation, require_model
 from sessrec_spark.metrics.registry import LABELS, METRICS
-from sessrec_spark.studies.definition import Gate, ReportPlan
+from sessrec_spark.reports.view import BUILT_IN_SEGMENTS
+from sessrec_spark.studies.definition import Gate, ReportPlan, Study
 
 Models = dict[str, list[str]]
-
-_SEGMENTS = ("target", "prefix_length", "popularity", "day", "period", "item_age", "goal")
 
 
 def check_dataset(name: str | None, datasets: Collection[str]) -> None:
@@ -39,6 +38,15 @@ def check_gate(gate: Gate, options: Evaluation, models: Models) -> None:
             raise InputError(problem, "Leave evaluate.reference out")
 
 
+def check_dated_history(study: Study) -> None:
+    """Refuse gates that look back if each date has its own history: they would always pass."""
+    needs_past = [gate.not_worse_than_last_run for gate in study.gates]
+    needs_past += [gate.min_examples is not None for gate in study.data_gates]
+    if any(needs_past):
+        problem = "it holds a date, so the gates would find no earlier run to compare with"
+        raise InputError(problem, "Take {date} out of `history`")
+
+
 def check_report(report: ReportPlan, options: Evaluation, models: Models) -> None:
     report.check(dict.fromkeys(model for own in models.values() for model in own), models, LABELS)
     for metric in report.metrics or ["hr"]:
@@ -58,7 +66,7 @@ def _check_figure(metric: str, k: int | None, options: Evaluation) -> None:
 
 
 def _check_segment(segment: str, metric: str, options: Evaluation) -> None:
-    if segment not in (known := [*options.by, *_SEGMENTS]):
+    if segment not in (known := [*options.by, *BUILT_IN_SEGMENTS, "goal"]):
         problem = f"there is no segment {segment!r} ({suggest(segment, known)})"
         raise InputError(problem, "Add a column of your own to evaluate.by")
     if metric not in (main := [one.name for one in METRICS if one.is_main]):

@@ -77,7 +77,7 @@ class Gate(Settings):
     model: str
     dataset: str | None = None  # by default, every dataset that has the model
     metric: str = "hr"
-    k: int | None = None  # by default the largest
+    k: int | None = None  # by default the largest that the model has
     segment: str | None = None
     group: str | None = None  # by default, each of the segment's
     at_least: Share | None = None
@@ -101,7 +101,8 @@ class Gate(Settings):
     def names(self, row: MetricRow) -> bool:
         """Whether the row has this gate's figure. A collection's is the mean of its folds."""
         is_there = self.dataset in (None, row.dataset) and row.fold in ("", MEAN)
-        return is_there and (row.model, row.metric, row.k) == (self.model, self.metric, self.k)
+        is_figure = (row.model, row.metric) == (self.model, self.metric)
+        return is_there and is_figure and self.k in (None, row.k)
 
 
 class DataGate(Settings):

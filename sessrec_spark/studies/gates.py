@@ -1,7 +1,9 @@
 """Judging the models by a run file's gates. A collection is judged by the mean of its folds."""
 
+import re
 from collections.abc import Iterator, Sequence
 
+from sessrec_spark.core.text import printable
 from sessrec_spark.reports.model import Comparison, GateResult, MetricRow, Report, SegmentRow
 from sessrec_spark.reports.view import ALPHA, View, headline_views
 from sessrec_spark.studies.definition import Gate
@@ -9,21 +11,38 @@ from sessrec_spark.studies.past import NOTHING, Change, Finding, Past
 
 _SHOWN = 3  # groups
 _NO_CHANCE = 30  # examples: a group of this many does not vanish by chance
-_DATE = "date"  # the segment whose groups are new each night
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def judge(report: Report, gates: Sequence[Gate], past: Past) -> Iterator[GateResult]:
     for gate in gates:
         for view in headline_views(report):
             if gate.dataset in (None, view.info.dataset) and gate.model in view.models:
-                passed, detail = _finding(gate, view, past)
-                yield GateResult(
-                    description=f"{view.info.dataset}, {gate.model}: {_rule(gate)}",
-                    passed=passed,
-                    detail=detail,
-                    kind="model" if gate.max_missing is None else "lists",
-                    segments=[] if passed else _falls(gate, view, past),
-                )
+                yield _result(_with_k(gate, view, past), view, past)
+
+
+def _result(gate: Gate, view: View, past: Past) -> GateResult:
+    passed, detail = _finding(gate, view, past)
+    return GateResult(
+        description=printable(f"{view.info.dataset}, {gate.model}: {_rule(gate)}"),
+        passed=passed,
+        detail=printable(detail),
+        kind="model" if gate.max_missing is None else "lists",
+        segments=[] if passed else list(map(printable, _falls(gate, view, past))),
+    )
+
+
+def _with_k(gate: Gate, view: View, past: Past) -> Gate:
+    """Give a gate without a cut-off the largest that its model has, and its rival too.
+
+    The model's cut-offs in the last run that passed count, so shorter lists cannot ease a gate.
+    """
+    if gate.k:
+        return gate
+    rows = [*view.report.metrics, *(row for run in past.passed[:1] for row in run.metrics)]
+    ks = {row.k for row in view.own(rows) if gate.names(row)}
+    of_rival = {k for model, _, k in view.values if model == gate.not_worse_than}
+    return gate.model_copy(update={"k": max(ks & of_rival or ks or view.ks)})
 
 
 def _rule(gate: Gate) -> str:
@@ -44,11 +63,14 @@ def _rule(gate: Gate) -> str:
 def _finding(gate: Gate, view: View, past: Past) -> Finding:
     if gate.max_missing is not None:
         return _few_missing(gate.model, gate.max_missing, view)
-    if gate.segment:
-        return _in_groups(gate, view, past)
+    if gate.metric not in view.metrics:
+        return False, f"{NOTHING}: {gate.metric} is not computed for this kind of truth or lists"
     row = next(filter(gate.names, view.own(view.report.metrics)), None)
     if row is None:
-        return False, f"{NOTHING}: {gate.metric} is not computed for this kind of truth"
+        lack = f"the predictions of {gate.model} give no {gate.metric}@{gate.k}"
+        return False, f"{NOTHING}: {lack}; if its lists are now shorter, give the gate a `k`"
+    if gate.segment:
+        return _in_groups(gate, view, past)
     if gate.at_least is not None:
         return row.value >= gate.at_least, f"{row.value:.6f}"
     if gate.not_worse_than:
@@ -79,7 +101,7 @@ def _against_model(
         if is_pair and (test.metric, test.k) == (row.metric, row.k):
             lead = test.difference if test.model_a == row.model else -test.difference
             if test.p_value is None:
-                return lead >= 0, f"{lead:+.4f}, on one session"
+                return lead >= 0, f"{lead:+.4f}, untested (one session, or lists shorter than k)"
             holds = lead >= 0 or test.p_value >= ALPHA / groups
             return holds, f"{lead:+.4f}, p = {test.p_value:.3g}"
     return False, f"{NOTHING}: the report has no such test against {rival}"
@@ -91,7 +113,7 @@ def _in_groups(gate: Gate, view: View, past: Past) -> Finding:
     if not rows:
         where = gate.segment if gate.group is None else f"{gate.segment} = {gate.group}"
         return False, f"{NOTHING}: no example has {where}"
-    if gate.group is None and (lost := _lost_group(rows, past)):
+    if gate.group is None and not _is_by_day(rows) and (lost := _lost_group(rows, past)):
         return False, f"{NOTHING}: {lost}"
     if gate.at_least is not None:
         ordered = sorted(rows, key=lambda row: row.value)
@@ -106,10 +128,15 @@ def _in_groups(gate: Gate, view: View, past: Past) -> Finding:
     return _groups_against_past(rows, past)
 
 
+def _is_by_day(rows: list[SegmentRow]) -> bool:
+    """Whether the segment's groups are days, which are new each night."""
+    return rows[0].segment in ("day", "date") or all(_DATE.match(row.group) for row in rows)
+
+
 def _lost_group(rows: list[SegmentRow], past: Past) -> str | None:
     day, before = past.segments(rows[0])
     segment, groups = rows[0].segment, {row.group for row in rows}
-    for (name, group), old in before.items() if segment != _DATE else ():
+    for (name, group), old in before.items():
         if name == segment and group not in groups and old.examples >= _NO_CHANCE:
             return f"no example has {segment} = {group}, which {old.examples:,} had on {day}"
     return None
@@ -117,6 +144,10 @@ def _lost_group(rows: list[SegmentRow], past: Past) -> str | None:
 
 def _groups_against_past(rows: list[SegmentRow], past: Past) -> Finding:
     day, before = past.segments(rows[0])
+    if _is_by_day(rows) and (last := past.reference(rows[0])):
+        # A day that the last run did not have is compared with that run as a whole.
+        whole = {(row.segment, row.group): last[1] for row in rows}
+        day, before = day or last[0].day, whole | before
     known = [row for row in rows if (row.segment, row.group) in before]
     if not known:
         return past.nothing_to_compare(f"this figure by {rows[0].segment}")

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.text import printable
 from sessrec_spark.engine.outputs import recover, staged_output
 from sessrec_spark.engine.storage import Storage, join
 from sessrec_spark.reports.model import MetricRow, SegmentRow
@@ -97,4 +98,4 @@ def write(storage: Storage, folder: str, metrics: list[MetricRow], record: Recor
     with staged_output(storage, folder, "history", overwrite=True) as stage:
         with storage.create(join(stage, _METRICS)) as file:
             pq.write_table(rows, file)
-        storage.write_text(join(stage, _RECORD), record.model_dump_json())
+        storage.write_text(join(stage, _RECORD), printable(record.model_dump_json()))

@@ -14,6 +14,7 @@ from sessrec_spark.engine.choice import CATALOG_PREFIX
 from sessrec_spark.engine.storage import Storage, join
 from sessrec_spark.protocols.definition import EmptyTest
 from sessrec_spark.reports.model import GateResult, TrendPoint
+from sessrec_spark.reports.view import views
 from sessrec_spark.studies import data_gates, gates, history, reuse
 from sessrec_spark.studies.definition import REPORT
 from sessrec_spark.studies.past import Past, past_of
@@ -116,11 +117,12 @@ class Night:
         content.provenance.settings = {"date": str(day)} | study.evaluate.model_dump()
         content.gates = self.status.gates
         runs = [*((run.day, run.metrics) for run in self._earlier), (day, content.metrics)]
+        shown = {("hr", view.k) for view in views(content)}
         content.trend = [
             TrendPoint(date=run_day, **row.model_dump())
             for run_day, rows in (runs if self._earlier else ())
             for row in rows
-            if (row.metric, row.k) == ("hr", max(study.evaluate.k))
+            if (row.metric, row.k) in shown
         ]
         parts = [Input(step.out) for step in self.plan.evaluations]
         key = reuse.key_of(self.storage, [day, study.report, content.gates, content.trend], parts)

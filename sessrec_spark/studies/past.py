@@ -7,7 +7,7 @@ from itertools import islice
 from math import hypot
 from statistics import NormalDist
 
-from sessrec_spark.reports.model import GateResult, MetricRow, SegmentRow
+from sessrec_spark.reports.model import GateResult, MetricRow
 from sessrec_spark.reports.view import ALPHA
 from sessrec_spark.studies.definition import Gate
 from sessrec_spark.studies.history import PastRun
@@ -68,14 +68,12 @@ class Past:
         found = ((run, old) for run in self.passed for old in run.metrics)
         return next(((run, old) for run, old in found if figure(old) == figure(row)), None)
 
-    def segments(self, row: MetricRow) -> tuple[date | None, dict[tuple[str, str], SegmentRow]]:
+    def segments(self, row: MetricRow) -> tuple[date | None, dict[tuple[str, str], MetricRow]]:
         """The same for the figure's segments, by segment and group."""
         for run in self.passed:
             rows = run.record.segments if run.record else []
-            if same := {
-                (old.segment, old.group): old for old in rows if figure(old) == figure(row)
-            }:
-                return run.day, same
+            if same := [old for old in rows if figure(old) == figure(row)]:
+                return run.day, {(old.segment, old.group): old for old in same}
         return None, {}
 
 
@@ -115,7 +113,9 @@ def _rejudged(runs: list[PastRun], gates: Sequence[Gate], stored: StoredGates) -
 
 def _holds(gate: Gate, run: PastRun, passed: list[PastRun]) -> bool:
     past = Past(run.day, False, passed[::-1])
-    for row in () if gate.segment else filter(gate.names, run.metrics):
+    rows = [] if gate.segment else list(filter(gate.names, run.metrics))
+    largest = max((row.k for row in rows), default=None)
+    for row in (row for row in rows if row.k == largest):
         if gate.at_least is not None and row.value < gate.at_least:
             return False
         reference = gate.not_worse_than_last_run and past.reference(row)

@@ -5,14 +5,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 
+from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
+from sessrec_spark.engine.outputs import require_folder_name
 from sessrec_spark.engine.storage import join
 from sessrec_spark.evaluation.options import models_of, require_model
 from sessrec_spark.models.parameters import Plugin, Replay, choose
 from sessrec_spark.protocols.library import is_file, load_protocol, protocol_for_import, protocol_of
 from sessrec_spark.studies import checks
 from sessrec_spark.studies.definition import REPORT, DatasetPlan, Gate, Source, Study
-from sessrec_spark.studies.run_file import RunFile, settings_storage
+from sessrec_spark.studies.run_file import RunFile, has_date, settings_storage
 from sessrec_spark.studies.steps import (
     Adaptive,
     Baseline,
@@ -40,8 +42,9 @@ class Plan:
 
     @property
     def gates(self) -> list[Gate]:
-        """Each with its k."""
-        largest = max(self.study.evaluate.k)
+        """Return the gates, each with its k if the run file names the cut-offs."""
+        options = self.study.evaluate
+        largest = max(options.k) if "k" in options.model_fields_set else None
         return [gate.model_copy(update={"k": gate.k or largest}) for gate in self.study.gates]
 
     @property
@@ -58,6 +61,13 @@ class Plan:
 def plan_study(run_file: RunFile, day: date) -> Plan:
     study, path, models = run_file.study(day), run_file.path, {}
     plan = Plan(run_file, day, study)
+    with _located(path, "out"):
+        require_folder_name(study.out)
+    with _located(path, "history"):
+        require_folder_name(study.history)
+        if has_date(run_file.settings["history"]):
+            checks.check_dated_history(study)
+            console.warn("`history` holds a date, so the trend will lack the runs of other dates.")
     for dataset in study.datasets:
         with _located(path, f"dataset {dataset.name}"):
             _add(plan, dataset)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import sessrec_spark as sr
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import GateFailed, InputError, exit_code
+from sessrec_spark.core.signals import sigterm_as_interrupt
 from sessrec_spark.core.spelling import setting, spelled_by
 from sessrec_spark.engine.choice import Wish, storage_for
 from sessrec_spark.engine.storage import Storage, join
@@ -17,7 +18,7 @@ from sessrec_spark.studies.definition import REPORT
 from sessrec_spark.studies.keys import run_file_speller
 from sessrec_spark.studies.night import Night
 from sessrec_spark.studies.plan import Plan, plan_study
-from sessrec_spark.studies.run_file import read_run_file
+from sessrec_spark.studies.run_file import has_date, read_run_file
 from sessrec_spark.studies.status import Status, recording
 from sessrec_spark.studies.steps import Step
 
@@ -38,8 +39,9 @@ def run(
     spark: "SparkSession | None" = None,
     engine: Wish | None = None,
 ) -> "sr.Report | None":
-    """Run a run file for a date, by default today in UTC, and return its report.
+    """Run a run file for a date, and return its report.
 
+    A file that uses `{date}` needs `date`. Any other is recorded under today's date in UTC.
     A gate that fails raises `GateFailed`, once the report is written. With `until`, every date up
     to and including that one is run, past any that fail, and the last report is returned. `status`
     is a file for the outcome as JSON. With `dry_run`, the file is checked and its plan is printed.
@@ -47,9 +49,17 @@ def run(
     outcome = Status(date=datetime.now(UTC).date())
     with suppress(InputError):  # refused below, once the status can say so
         outcome.date = _day(date or outcome.date, "date")
-    with spelled_by(run_file_speller()), recording(outcome, None if dry_run else status):
-        days = _days(date or outcome.date, until)
+    with (
+        sigterm_as_interrupt(),
+        spelled_by(run_file_speller()),
+        recording(outcome, None if dry_run else status),
+    ):
         file = read_run_file(fspath(run_file), variables or {})
+        if not date and has_date(file.settings):
+            yesterday = setting("date", str(outcome.date - timedelta(1)))
+            remedy = f"Give the day to judge, such as {yesterday} for yesterday"
+            raise InputError("it uses {date}, and no date was given", remedy, file.path)
+        days = _days(date or outcome.date, until)
         plans = [plan_study(file, day) for day in days]
         paths = list(dict.fromkeys(path for plan in plans for path in plan.paths))
         if dry_run:

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import parse_toml, suggest, validate
 from sessrec_spark.core.spelling import setting
@@ -45,9 +44,12 @@ def read_run_file(path: str, overrides: Mapping[str, object]) -> RunFile:
     if isinstance(out := settings.get("out"), str):
         default = _DATE.sub("history", out) if _DATE.search(out) else f"{out}/history"
         settings.setdefault("history", default)
-    if _DATE.search(str(settings.get("history"))):
-        console.warn("`history` holds a date, so a run will not find those of other dates.")
     return RunFile(path, settings)
+
+
+def has_date(settings: object) -> bool:
+    """Whether any string among these settings uses {date}."""
+    return bool(_DATE.search(str(settings)))
 
 
 def _variables(table: object, overrides: Mapping[str, object], path: str) -> dict[str, str]:

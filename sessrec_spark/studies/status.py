@@ -10,7 +10,9 @@ from pydantic import BaseModel, Field
 
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import GateFailed, exit_code
+from sessrec_spark.core.text import printable_lines
 from sessrec_spark.engine.choice import storage_for
+from sessrec_spark.engine.outputs import require_folder_name
 from sessrec_spark.reports.model import GateResult
 from sessrec_spark.studies.past import NOTHING
 
@@ -39,7 +41,10 @@ class Status(BaseModel):
     def finish(self, error: BaseException | None) -> None:
         self.exit_code = exit_code(error) if error else 0
         self.status, self.finished = _OUTCOMES.get(self.exit_code, "error"), datetime.now(UTC)
-        self.message = (str(error)[:2000] or type(error).__name__) if error else None
+        if isinstance(error, KeyboardInterrupt):
+            self.message = "The run was stopped by Ctrl-C or SIGTERM."
+        elif error:
+            self.message = printable_lines(str(error)[:2000]) or type(error).__name__
 
 
 class FailedRun(GateFailed):
@@ -58,7 +63,8 @@ def failure(gates: Sequence[GateResult], report: "Report | None") -> FailedRun:
     reasons = "; ".join(f"{gate.description} ({gate.detail})" for gate in failed)
     lines = [f"{cause}: {len(failed)} of {len(gates)} gates failed: {reasons}"]
     lines += dict.fromkeys(sentence for gate in failed for sentence in gate.segments)
-    lines += ["The other gates were not judged."] * (failed[0].kind == "data")
+    if failed[0].kind == "data":
+        lines.append("The other gates were not judged.")
     return FailedRun("\n".join(lines), report)
 
 
@@ -68,9 +74,11 @@ def recording(status: Status, path: str | PathLike[str] | None = None) -> Iterat
 
     def write() -> None:
         if path:
+            text = printable_lines(status.model_dump_json(indent=2))
             with storage_for([fspath(path)]) as storage:
-                storage.write_text(fspath(path), status.model_dump_json(indent=2) + "\n")
+                storage.write_text(fspath(path), text + "\n")
 
+    require_folder_name(fspath(path or ""))
     write()
     try:
         yield

@@ -1,0 +1,32 @@
+"""Stopping cleanly when a scheduler asks."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+
+@contextmanager
+def sigterm_as_interrupt() -> Iterator[None]:
+    """Treat SIGTERM as Ctrl-C, unless the program has a handler of its own."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+
+    def interrupt(_: int, frame: FrameType | None) -> None:
+        nonlocal is_stopping
+        if is_stopping:  # a second signal must not cut the clean-up short
+            return
+        is_stopping = True
+        if callable(on_ctrl_c := signal.getsignal(signal.SIGINT)):
+            on_ctrl_c(signal.SIGINT, frame)  # PySpark's handler cancels its jobs
+        raise KeyboardInterrupt
+
+    is_stopping = False
+    signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -1,0 +1,17 @@
+"""Users' text, made safe for a terminal, a spreadsheet and a page."""
+
+import json
+import re
+
+# Control characters, line separators, overrides of the writing direction, and lone surrogates.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    r"""Write each control character as its JSON escape, such as \r or \u001b."""
+    return _CONTROL.sub(lambda found: json.dumps(found[0])[1:-1], text)
+
+
+def printable_lines(text: str) -> str:
+    """Escape every control character but the line feed. JSON keeps its meaning."""
+    return "\n".join(map(printable, text.split("\n")))
