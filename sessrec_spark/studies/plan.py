@@ -101,8 +101,7 @@ def _add(plan: Plan, dataset: DatasetPlan) -> None:
         plan.datasets[name] = _making(dataset, path)
     sources = _add_models(plan, dataset, path)
     ks = options.k if "k" in options.model_fields_set else None
-    if sources and ks and dataset.top < max(ks):
-        raise InputError(f"lists of {dataset.top} are shorter than the largest k", "Raise `top`")
+    made = [source.name for source in sources]
     sources += dataset.predictions
     models = models_of([source.name for source in sources])
     gated = [
@@ -111,6 +110,9 @@ def _add(plan: Plan, dataset: DatasetPlan) -> None:
         for model in models
         if gate.k and gate.dataset in (None, name) and model in (gate.model, gate.not_worse_than)
     ]
+    asked = [*(ks or ()), *(k for model, k in gated if model in made)]
+    if made and dataset.top < max(asked, default=0):
+        raise InputError(f"lists of {dataset.top} are shorter than the largest k", "Raise `top`")
     plan.evaluations.append(
         Evaluate(f"Evaluate {name}", join(home, REPORT), path, name, sources, options, ks, gated)
     )

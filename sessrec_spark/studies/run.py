@@ -41,7 +41,7 @@ def run(
 ) -> "sr.Report | None":
     """Run a run file for a date, and return its report.
 
-    A file that uses `{date}` needs `date`. Any other is recorded under today's date in UTC.
+    A file that uses `{date}` needs `date`, except in a dry run. Otherwise it is today, in UTC.
     A gate that fails raises `GateFailed`, once the report is written. With `until`, every date up
     to and including that one is run, past any that fail, and the last report is returned. `status`
     is a file for the outcome as JSON. With `dry_run`, the file is checked and its plan is printed.
@@ -55,10 +55,6 @@ def run(
         recording(outcome, None if dry_run else status),
     ):
         file = read_run_file(fspath(run_file), variables or {})
-        if not date and has_date(file.settings):
-            yesterday = setting("date", str(outcome.date - timedelta(1)))
-            remedy = f"Give the day to judge, such as {yesterday} for yesterday"
-            raise InputError("it uses {date}, and no date was given", remedy, file.path)
         days = _days(date or outcome.date, until)
         plans = [plan_study(file, day) for day in days]
         paths = list(dict.fromkeys(path for plan in plans for path in plan.paths))
@@ -67,6 +63,10 @@ def run(
                 for plan in plans:
                     _show_plan(storage, plan)
             return None
+        if not date and has_date(file.settings):
+            yesterday = setting("date", str(outcome.date - timedelta(1)))
+            remedy = f"Give the day to judge, such as {yesterday} for yesterday"
+            raise InputError("it uses {date}, and no date was given", remedy, file.path)
         from sessrec_spark.engine.session import running
 
         with running(paths, spark, engine) as on:
