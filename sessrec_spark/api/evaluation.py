@@ -1,7 +1,9 @@
 """Scoring predictions."""
 
+import os
+import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from inspect import signature
 from os import PathLike, fspath
@@ -29,6 +31,7 @@ from sessrec_spark.evaluation.scores import KeptScores, WrittenScores
 from sessrec_spark.metrics import kernel, stored
 from sessrec_spark.metrics.ranks import Convention
 from sessrec_spark.metrics.summary import add_up
+from sessrec_spark.predictions.matrices import is_flat_list
 from sessrec_spark.predictions.source import Reading
 from sessrec_spark.reports import remarks
 from sessrec_spark.reports.model import Diagnostics
@@ -36,14 +39,15 @@ from sessrec_spark.reports.report import Report, open_report
 from sessrec_spark.reports.store import write_report
 
 _SUMMARY = "metric string, k int, value double, ci_low double, ci_high double, examples long"
+_LIKE_A_PATH = re.compile(rf"[/*]|\.[A-Za-z]|^{CATALOG_PREFIX}")
 
 
 class Predictions:
     """A model's predictions, with what their columns do not say.
 
-    `data` is a path or several, a Spark or pandas DataFrame, an Arrow table or a NumPy matrix.
-    The options are `ids`, `rows`, `layout`, `columns`, `list_separator`, `best_score` and
-    `time_format`:
+    `data` is a path or several, a Spark or pandas DataFrame, an Arrow table, a NumPy matrix or a
+    dict of lists by `example_id`. The options are `ids`, `rows`, `layout`, `columns`,
+    `list_separator`, `best_score` and `time_format`:
 
         Predictions(top20, ids="index0")
     """
@@ -90,10 +94,7 @@ def evaluate(
         settings["k"] = list(ks) if isinstance(ks, Iterable) else [ks]
     settings["popular_items"] = _as_given(popular_items)
     options = validate(Evaluation, settings, "the options")
-    for key in reading.keys() - Reading.model_fields.keys():
-        known = [*signature(evaluate).parameters, *Reading.model_fields]
-        raise InputError(f"there is no option {key!r} ({suggest(key, known)})", "Correct its name")
-    shared = validate(Reading, reading, "the options")
+    shared = _reading(evaluate, reading)
     source, given = _as_given(truth), _all_given(predictions)
     inputs = [source, *(one.data for one in given)]
     paths = _paths_of(inputs)
@@ -122,17 +123,27 @@ def score(
     ks: Iterable[int] = kernel.DEFAULT_KS,
     *,
     missing: col.Missing = "error",
+    by: Sequence[str] | str = (),
+    targets: Literal["one", "many"] = "one",
+    convention: Convention = "trec",
+    exclude_seen: bool = False,
+    catalog_size: int | None = None,
+    fixed_negatives: bool = False,
+    accept_suspect: bool = False,
+    **reading: Any,
 ) -> DataFrame:
     """A row per example, with `rank`, `list_length`, `status`, `hit_K`, `rr_K` and `ndcg_K`.
 
     This is `evaluate` for one model and without the report. It takes the same inputs and makes
     the same checks, at once, so that bad input raises `InputError` here. An example without a
     prediction is such an error, unless `missing` is "miss" (it scores 0) or "skip" (it is left
-    out). Whatever else is irregular is counted in a warning.
+    out). Whatever else is irregular is counted in a warning. The other options are those of
+    `evaluate` and of `Predictions`, such as `ids="index0"`.
     """
+    settings = {name: value for name, value in locals().items() if name in Evaluation.model_fields}
     if missing not in ("error", "miss", "skip"):
         raise ValueError(f"missing must be 'error', 'miss' or 'skip', not {missing!r}")
-    options = Evaluation(missing=missing)
+    options, shared = validate(Evaluation, settings, "the options"), _reading(score, reading)
     if ks is not kernel.DEFAULT_KS:
         options = options.model_copy(update={"k": kernel.cut_offs(ks)})
     given, source = _given("predictions", predictions), _as_given(truth)
@@ -140,13 +151,16 @@ def score(
     with running(paths, _session_of([truth, given.data])) as engine:
         truths, _ = evaluation.open_truths(engine, source, options, None)
         folds = [
-            evaluation.score(one, [given], Reading(), [t.info.fold for t in truths])
-            for one in truths
+            evaluation.score(one, [given], shared, [t.info.fold for t in truths]) for one in truths
         ]
         scores = union(
             [fold.blocks.keep(fold.scoring.scores, fold.scoring.scores_schema) for fold in folds]
         ).drop(col.MODEL)
-    if findings := [sentence for fold in folds for sentence in _findings(fold.diagnostics[0])]:
+    findings = [sentence for fold in folds for sentence in _findings(fold.diagnostics[0])]
+    findings += [
+        note.rstrip(".") for t in truths if t.info.kind == "truth" for note in t.info.notes
+    ]
+    if findings:
         warnings.warn("; ".join(findings), stacklevel=2)
     return scores
 
@@ -183,6 +197,14 @@ def summarize(scores: DataFrame) -> DataFrame:
     )
 
 
+def _reading(function: Callable[..., Any], options: dict[str, Any]) -> Reading:
+    """Check the keyword arguments that `function` does not name."""
+    for key in options.keys() - Reading.model_fields.keys():
+        known = [*signature(function).parameters, *Reading.model_fields]
+        raise InputError(f"there is no option {key!r} ({suggest(key, known)})", "Correct its name")
+    return validate(Reading, options, "the options")
+
+
 def _as_given(data: Any) -> Any:
     """Paths as text, rows of a matrix as an array, and any table as it is."""
     if isinstance(data, Dataset):
@@ -190,7 +212,10 @@ def _as_given(data: Any) -> Any:
     if not isinstance(data, list | tuple):
         return fspath(data) if isinstance(data, PathLike) else data
     if not data or not isinstance(data[0], str | PathLike):
-        return np.asarray(data, dtype=None if len(set(map(np.size, data))) == 1 else object)
+        try:
+            return np.asarray(data)
+        except ValueError:  # the rows differ in length
+            return np.fromiter(data, object)
     return fspath(data[0]) if len(data) == 1 else list(map(fspath, data))
 
 
@@ -206,12 +231,29 @@ def _given(name: str, data: Any) -> Given:
 
 
 def _all_given(predictions: Any) -> list[Given]:
-    if not isinstance(predictions, Mapping):
+    if not isinstance(predictions, Mapping) or _is_by_example(predictions):
         data = _given("", predictions).data
         return [_given(default_name(data) if isinstance(data, str) else "model", predictions)]
     if not predictions:
         raise InputError("there are no predictions", 'Give {"NAME": PREDICTIONS}')
     return [_given(str(name), data) for name, data in predictions.items()]
+
+
+def _is_by_example(mapping: Mapping[Any, Any]) -> bool:
+    """Return whether a mapping holds one model's lists of items, and not models by name."""
+    lists = [value for value in mapping.values() if value is not None]
+    if not lists or not all(map(is_flat_list, lists)):
+        return False
+    has_names = all(isinstance(key, str) for key in mapping)
+    return not (has_names and any(len(one) and all(map(_may_be_path, one)) for one in lists))
+
+
+def _may_be_path(entry: Any) -> bool:
+    if isinstance(entry, str):
+        return bool(_LIKE_A_PATH.search(entry)) or (
+            entry.isprintable() and os.access(entry, os.F_OK)
+        )
+    return isinstance(entry, PathLike)
 
 
 def _session_of(inputs: Iterable[Any]) -> SparkSession | None:
@@ -226,8 +268,9 @@ def _findings(found: Diagnostics) -> list[str]:
     counts = {
         "have no prediction": found.missing,
         "have a list that repeats an item": found.lists_with_repeats,
-        "have a target tied with another item (the lower id goes first)": found.tied_targets,
+        "have a target tied with another item (their ids decide)": found.tied_targets,
     }
     findings = [f"{n:,} of {found.examples:,} examples {what}" for what, n in counts.items() if n]
-    findings += [f"{found.unknown:,} predictions have no example"] * bool(found.unknown)
+    if found.unknown:
+        findings.append(f"{found.unknown:,} predictions have no example")
     return findings + [one[0].lower() + one[1:].rstrip(".") for one in found.warnings]

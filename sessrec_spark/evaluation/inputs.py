@@ -1,10 +1,13 @@
 """From what a user gives as one model's predictions to an open table or matrix."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
@@ -15,14 +18,14 @@ from sessrec_spark.engine.outputs import read_receipt, require_files
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.engine.storage import Entry, Storage, join
 from sessrec_spark.predictions.columns import Expected, spellings
-from sessrec_spark.predictions.matrices import MAGIC, Matrix
+from sessrec_spark.predictions.matrices import MAGIC, Matrix, python_lists
 from sessrec_spark.predictions.reading import Fold
 from sessrec_spark.predictions.source import Reading
 from sessrec_spark.readers.formats import open_table
 from sessrec_spark.readers.listing import list_files
 from sessrec_spark.readers.log_format import LogFormat
 from sessrec_spark.readers.tables import Table
-from sessrec_spark.readers.text import read_start
+from sessrec_spark.readers.text import plain_name, read_start
 
 _DEEPEST = 3  # OUT/MODEL/folds/N
 
@@ -76,6 +79,8 @@ def open_predictions(
     reading = Reading.model_validate(merge(said, given.reading.model_dump(exclude_defaults=True)))
     if reading.time_format:
         validate(LogFormat, {"time_format": reading.time_format}, given.name)
+    if _is_text_array(data) and expected.types[col.TARGET] == "string" and not reading.ids:
+        reading = reading.model_copy(update={"ids": "raw"})  # the protocol's numbers are no text
     opened = Opened(given.name, _open(engine, data, given.name, reading, expected), reading)
     opened = replace(opened, model=getattr(data, "__dict__", {}).get(MODEL_ATTRIBUTE, {}))
     for folder in (data, given.data) if is_ours else ():
@@ -99,6 +104,7 @@ def _open(
     if isinstance(data, np.ma.MaskedArray) and data.mask.any():
         remedy = "Give .filled(-numpy.inf) of scores, or .filled(-1) of items"
         raise InputError("some of its entries are masked", remedy, name)
+    data = _from_python(data, name, reading, expected)
     if hasattr(data, "__array__") and not hasattr(data, "columns"):
         return Matrix.of(name, lambda: np.asarray(data))
     files = _matrix_files(engine.storage, data)
@@ -107,6 +113,32 @@ def _open(
     if len(files) > 1:
         raise InputError("a matrix is one .npy file", "Join them with numpy.concatenate", data)
     return Matrix.open(data, engine.cleanup.enter_context(engine.storage.local_copy(files[0].path)))
+
+
+def _from_python(data: Any, name: str, reading: Reading, expected: Expected) -> Any:
+    """Turn lists by example_id, or an array of objects, into a table. Other data stays as it is."""
+    if isinstance(data, pd.Series):
+        return data.to_frame(col.ITEMS)
+    if isinstance(data, Mapping):
+        wanted = spellings(reading, expected)
+        roles = (col.EXAMPLE_ID, col.SESSION_ID, col.ITEMS, col.ITEM_ID)
+        columns = {plain_name(column) for role in roles for column in wanted[role]}
+        if any(isinstance(key, str) and plain_name(key) in columns for key in data):
+            return data  # its keys are the names of columns
+        keys = python_lists([list(data)], name).flatten()
+        return pa.table({col.EXAMPLE_ID: keys, col.ITEMS: python_lists(data.values(), name)})
+    if not isinstance(data, np.ndarray) or data.dtype.kind not in "OT" or not data.ndim:
+        return data
+    kind = pd.api.types.infer_dtype(data.ravel(), skipna=False)
+    if kind in ("integer", "floating", "mixed-integer-float"):
+        return np.array(data.tolist())
+    return pa.table({col.ITEMS: python_lists(data, name)})
+
+
+def _is_text_array(data: Any) -> bool:
+    if not isinstance(data, np.ndarray) or data.dtype.kind not in "OTU":
+        return False
+    return any(isinstance(entry, str) and entry for row in data.flat for entry in np.ravel(row))
 
 
 def _matrix_files(storage: Storage, data: Any) -> list[Entry]:

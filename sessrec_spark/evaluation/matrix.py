@@ -1,5 +1,6 @@
 """A keyless matrix as predictions: row i is example i, and holds its top items or all scores."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
@@ -55,21 +56,29 @@ def recognise_matrix(
         return replace(recognise(table, Reading(), expected), description=description)
     if expected.types[col.TARGET] != "long":
         raise InputError("a column's number cannot be a text id", SAY_IDS, matrix.path)
-    outside: list[int] = []
+    counts = Counter[str]()
     sign = -1 if reading.best_score == "lowest" else 1
-    parts = _ranked(matrix, sign, truth.items(reading.ids), index(), max(truth.options.k), outside)
+    parts = _ranked(matrix, sign, truth.items(reading.ids), index(), max(truth.options.k), counts)
     table = open_parts(
         truth.engine, (first := next(parts)).schema, chain([first], parts), matrix.path, ""
     )
-    # A dataset counts these as its unseen targets.
-    notes = [f"{sum(outside):,} targets have no column in the matrix, and score 0."]
+    notes = []
+    if (lost := counts["outside"]) and not expected.is_dataset:  # which counts its unseen targets
+        problem = f"{lost:,} targets have no column in the matrix"
+        if lost > counts["targets"] / 2 and not truth.options.accept_suspect:
+            remedy = (
+                "Of a top-k, give the items and not their scores; "
+                f"if the matrix is right as it is, add {setting('accept_suspect', True)}"
+            )
+            raise InputError(f"{problem}, which has {matrix.width:,}", remedy, matrix.path)
+        notes.append(f"{problem}, and score 0.")
     return Recognised(
         table.select({name: name for name in first.column_names}),
         lambda records: Block(with_code(pa.table(records.fields))),
         BY_ROW,
         ALL_SCORES,
         "a NumPy matrix of all scores, keyless",
-        notes=tuple(notes * (any(outside) and not expected.is_dataset)),
+        notes=tuple(notes),
     )
 
 
@@ -91,7 +100,7 @@ def _holds_scores(matrix: Matrix, reading: Reading, truth: Truth) -> bool:
 
 
 def _ranked(
-    matrix: Matrix, sign: int, items: Items, index: Index, depth: int, outside: list[int]
+    matrix: Matrix, sign: int, items: Items, index: Index, depth: int, counts: Counter[str]
 ) -> Iterator[pa.Table]:
     """The matrix passes the driver once, a chunk at a time, beside the targets of its rows."""
     columns = items.columns_of(matrix.width, matrix.path)
@@ -108,7 +117,8 @@ def _ranked(
         if col.PREFIX in truth.column_names:
             scores = _without_seen(scores, truth[col.PREFIX])
         targets = targets_of(truth).flatten().to_numpy()
-        outside.append(int(((targets < columns.min()) | (targets >= matrix.width)).sum()))
+        is_outside = (targets < columns.min()) | (targets >= matrix.width)
+        counts.update(targets=len(targets), outside=int(is_outside.sum()))
         one_each = targets if col.TARGET in truth.column_names else None
         ranked = matrices.ranked_scores(scores, columns, one_each, depth)
         yield pa.table({ID: np.arange(len(chunk)) + start} | ranked)

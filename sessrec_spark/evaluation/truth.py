@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets.manifest import Period
 from sessrec_spark.engine.blocks import Block
@@ -29,6 +31,7 @@ from sessrec_spark.evaluation.examples import (
 from sessrec_spark.evaluation.items import Items
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.metrics import segments as seg
+from sessrec_spark.metrics.ranking import TieOrder
 from sessrec_spark.metrics.ranks import IS_TAIL
 from sessrec_spark.predictions import truth as plain
 from sessrec_spark.predictions.columns import Expected
@@ -89,6 +92,22 @@ class Truth(ABC):
         return pa.array(list(items)).cast(col.id_type(kind))
 
 
+@dataclass(frozen=True)
+class TrecItems(Items):
+    """The items of TREC's qrels. trec_eval gives a tie to the id that comes last as text."""
+
+    @property
+    def tie_order(self) -> TieOrder:
+        return self._descending
+
+    def columns_of(self, width: int, path: str) -> Integers:
+        columns = super().columns_of(width, path)
+        return columns[np.argsort(self._descending(pa.array(columns)))]
+
+    def _descending(self, named: pa.Array) -> pa.Array:
+        return pc.rank(self.raw(named).cast(pa.string()), "descending", tiebreaker="dense")
+
+
 @dataclass
 class PlainTruth(Truth):
     table: TruthTable
@@ -132,13 +151,15 @@ class PlainTruth(Truth):
         segments = [seg.GOAL] * bool(goals) + [seg.Segment(name) for name in self.options.by]
         popular, has_lists, is_long = self.popular_items(), table.has_lists, table.is_long
         by, path = segments[bool(goals) :], self.info.path
-        order = dict.fromkeys([cluster, col.EXAMPLE_ID])
+        order, is_trec = dict.fromkeys([cluster, col.EXAMPLE_ID]), table.is_trec
 
         def finish(block: Block) -> Block:
-            block = Block(ragged.sorted_by(block.rows, *order), block.key)
+            rows = plain.without_flags(ragged.sorted_by(block.rows, *order), path)
+            block = Block(rows, block.key)
             require_one_group(block.rows, by if is_long else [], path)
             block = plain.tidy_targets(block, is_long) if has_lists else block
             rows = with_goal(block.rows, goals) if goals else block.rows
+            rows = plain.with_stand_ins(rows) if is_trec else rows
             if popular is not None and not has_lists:
                 rows = rows.append_column(IS_TAIL, pc.invert(pc.is_in(rows[col.TARGET], popular)))
             return Block(rows, block.key, block.tally)
@@ -147,9 +168,10 @@ class PlainTruth(Truth):
         found = blocks.tally()[TargetCounts] if has_lists else TargetCounts(count)
         if found.examples == found.without_targets:
             raise InputError("the truth has no examples", "Check the file", self.info.path)
-        has_several = has_lists and (found.with_several > 0 or not table.may_be_single)
-        notes = (*table.notes, *_notes(found, table), *summary.notes)
-        count = found.examples - found.without_targets
+        irregular = found.with_several + (found.without_targets if is_trec else 0)
+        has_several = has_lists and (irregular > 0 or not table.may_be_single)
+        notes = (*_notes(found, table), *summary.notes)
+        count = found.examples if is_trec else found.examples - found.without_targets
         return Examples(blocks, count, cluster, segments, has_several, notes)
 
     def items(self, ids: str) -> Items:
@@ -158,7 +180,7 @@ class PlainTruth(Truth):
             raise InputError(
                 problem, f"Use {setting('ids', 'raw')}, or give a dataset", self.info.path
             )
-        return Items(ids)
+        return TrecItems(ids) if self.table.is_trec else Items(ids)
 
 
 def note_input(info: DatasetInfo, read: InputSummary) -> None:
@@ -174,7 +196,9 @@ def skipped_files(read: InputSummary) -> list[str]:
 
 def _notes(found: TargetCounts, table: TruthTable) -> tuple[str, ...]:
     notes = []
-    if found.without_targets and not table.expected.goals:
+    if found.without_targets and table.is_trec:
+        notes.append(f"{found.without_targets:,} queries have no relevant item, and score 0.")
+    elif found.without_targets and not table.expected.goals:
         notes.append(f"{found.without_targets:,} examples have no target, and are left out.")
     if found.repeated:
         notes.append(f"{found.repeated:,} targets repeat another of their example, and count once.")

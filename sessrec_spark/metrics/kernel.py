@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from sessrec_spark.core import columns as col
+from sessrec_spark.metrics.ranking import PADDING
 from sessrec_spark.metrics.ranks import Ranks
 from sessrec_spark.metrics.registry import metric_columns
 
@@ -17,7 +18,7 @@ DEFAULT_KS = (5, 10, 20)
 
 
 class _ListRanks(np.ndarray):
-    """Ranks that remember how long their lists were, so that a larger k can be warned of."""
+    """Ranks that remember how long their lists were, to tell which cut-offs they reach."""
 
     depth: int | None = None
 
@@ -44,7 +45,8 @@ def rank_metrics(
     """The columns `hit_K`, `rr_K` and `ndcg_K`, from the targets' ranks.
 
     A rank counts from 1; 0 or NaN says that the target is not in the list. With a rank r of at
-    most K the values are 1, 1 / r and 1 / log2(r + 1), and otherwise all are 0.
+    most K the values are 1, 1 / r and 1 / log2(r + 1), and otherwise all are 0. For ranks
+    that `target_ranks` found in lists, the default leaves out a cut-off that they do not reach.
 
     >>> rank_metrics([1, 4, 0], ks=[5])["rr_5"].tolist()
     [1.0, 0.25, 0.0]
@@ -52,9 +54,12 @@ def rank_metrics(
     given, cuts = np.asarray(ranks, np.float64), cut_offs(ks)
     if (given < 0).any():
         raise ValueError("ranks count from 1, with 0 for a target that is not in the list")
-    if isinstance(ranks, _ListRanks) and ranks.depth is not None and ranks.depth < cuts[-1]:
-        short = f"no list reaches k = {cuts[-1]} (they have {ranks.depth} items)"
-        warnings.warn(f"{short}, so that figure is a lower bound", stacklevel=2)
+    depth = ranks.depth if isinstance(ranks, _ListRanks) else None
+    if depth and ks is DEFAULT_KS:
+        cuts = tuple(k for k in cuts if k <= depth) or (depth,)
+    elif depth is not None and depth < cuts[-1]:
+        short = f"no list reaches k = {cuts[-1]} (they have {depth} items)"
+        warnings.warn(f"{short}, so the places beyond count as misses", stacklevel=2)
     columns = metric_columns(Ranks({col.RANK: pa.array(given.ravel())}), cuts)
     return {name: values.reshape(given.shape) for name, values in columns.items()}
 
@@ -66,7 +71,8 @@ def target_ranks(
 
     A row holds items, best first, or a score for every item. A target is then the number of its
     column, the lower column wins a tie, and -inf leaves an item out. A matrix of fractions is
-    taken for scores; for whole numbers, say `scores=True`.
+    taken for scores; for whole numbers, say `scores=True`. Among items, -1, None and "" keep their
+    places and are never a hit.
 
     >>> target_ranks([[9, 9, 2, 5], [1, 2, 3, 4]], [5, 7]).tolist()
     [4, 0]
@@ -81,14 +87,33 @@ def target_ranks(
         raise ValueError(f"expected a row for each target, not {rows.shape} and {wanted.shape}")
     if scores or (scores is None and holds_fractions(rows)):
         return _checked_score_ranks(rows, wanted)
-    kinds = {part.dtype.kind for part in (rows, wanted) if part.size}
-    if not (kinds <= set("iu") or kinds <= set("UO")):
+    (rows, is_item), (wanted, is_target) = _ids(rows), _ids(wanted)
+    kinds = {part.dtype.kind for part in (rows[is_item], wanted[is_target]) if part.size}
+    if not (kinds <= set("iu") or kinds <= set("UT")):
         problem = f"ids must be integers or text alike, not {rows.dtype} and {wanted.dtype}"
         raise ValueError(f"{problem}; for a matrix of scores, say scores=True")
-    matches = np.column_stack([np.zeros(len(rows), bool), rows == wanted[:, None]])
+    is_hit = (rows == wanted[:, None]) & is_item & is_target[:, None]
+    matches = np.column_stack([np.zeros(len(rows), bool), is_hit])
     ranks = matches.argmax(axis=1).astype(np.int64).view(_ListRanks)
     ranks.depth = rows.shape[1]
     return ranks
+
+
+def _ids(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """Return the ids as integers or text where they are objects, and which are not padding."""
+    if values.dtype == object:
+        entries = [None if is_blank(one) else one for one in values.flat]
+        blank = "" if any(isinstance(one, str) for one in entries) else PADDING
+        filled = [blank if one is None else one for one in entries]
+        values = np.array(filled).reshape(values.shape)
+    return values, values != ("" if values.dtype.kind in "UT" else PADDING)
+
+
+def is_blank(entry: Any) -> bool:
+    """Return whether an entry of a list is None, "", NaN or pandas' NA."""
+    if isinstance(entry, str):
+        return not entry
+    return entry is None or str(entry) in ("nan", "<NA>")
 
 
 def holds_fractions(values: NDArray[Any]) -> bool:

@@ -13,6 +13,9 @@ from sessrec_spark.core.ragged import Floats, Integers, Mask
 
 TieOrder = Callable[[pa.Array], pa.Array]  # for some items, values that ascend as ties are won
 
+PADDING = -1  # faiss fills a short list up with it
+_EMPTY_NUMBER = -(2**63)  # in an empty place of a list of integers; text has ""
+
 
 @dataclass(frozen=True)
 class Lists:
@@ -27,7 +30,24 @@ class Lists:
         cls, items: pa.Array | pa.ChunkedArray, scores: pa.ChunkedArray | None = None
     ) -> "Lists":
         flat_scores = None if scores is None else ragged.flat(scores).to_numpy()
-        return cls(ragged.flat(items), ragged.lengths(items), flat_scores)
+        flat = ragged.flat(items)
+        if flat.null_count:
+            flat = flat.fill_null(_empty_entry(flat.type))
+        return cls(flat, ragged.lengths(items), flat_scores)
+
+    @lazy
+    def is_empty(self) -> Mask:
+        """True at each place that holds no item."""
+        return ragged.as_mask(pc.equal(self.items, _empty_entry(self.items.type)))
+
+    def without_padding(self) -> "Lists":
+        """Drop the padding at each list's end. Before an item, padding is an empty place."""
+        if not pa.types.is_integer(self.items.type) or (is_item := self.numbers != PADDING).all():
+            return self
+        items_so_far = np.cumsum(is_item)
+        items_in_all = np.repeat(items_so_far[self.starts[1:].clip(1) - 1], self.sizes)
+        items = pa.array(np.where(is_item, self.numbers.astype(np.int64), _EMPTY_NUMBER))
+        return Lists(items, self.sizes, self.scores).keep(is_item | (items_so_far < items_in_all))
 
     @lazy
     def starts(self) -> Integers:
@@ -149,3 +169,7 @@ class Lists:
         if pa.types.is_string(self.items.type):
             ids = pc.index_in(ids, self.encoded.dictionary).fill_null(-1)
         return ids.to_numpy()
+
+
+def _empty_entry(kind: pa.DataType) -> str | int:
+    return "" if pa.types.is_string(kind) else _EMPTY_NUMBER

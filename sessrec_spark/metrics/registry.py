@@ -51,7 +51,8 @@ def ndcg(ranks: Ranks, k: int) -> Floats:
         ideal = np.cumsum(1 / np.log2(np.arange(np.max(ones, initial=1)) + 2))
         return targets.total(found) / ideal[ones - 1]
     place = targets.places_by(-gain)
-    return targets.total(gain * found) / targets.total(gain * (place <= k) / np.log2(place + 1))
+    ideal = targets.total(gain * (place <= k) / np.log2(place + 1))
+    return targets.total(gain * found) / np.where(ideal > 0, ideal, 1)
 
 
 def average_precision(ranks: Ranks, k: int) -> Floats:
@@ -63,6 +64,14 @@ def average_precision(ranks: Ranks, k: int) -> Floats:
 
 def reachable(ranks: Ranks, k: int) -> Floats:
     return np.minimum(ranks.targets.count, k).astype(np.float64)
+
+
+def relevant_within_reach(ranks: Ranks, k: int) -> Floats:
+    """Return min(k, R). A query without a relevant item has a stand-in target of gain 0."""
+    targets = ranks.targets
+    if targets.gain is None:
+        return reachable(ranks, k)
+    return np.minimum(targets.total(targets.gain > 0), k)
 
 
 def rest_map(ranks: Ranks, k: int) -> Floats:
@@ -100,7 +109,7 @@ METRICS = (
         "Pooled recall",
         lambda r, k: r.targets.hits(k) / reachable(r, k),
         RANKS,
-        weight=reachable,
+        weight=relevant_within_reach,
     ),
     Metric("tail_hr", "Tail HR", lambda r, k: hit(r, k) * r[IS_TAIL], IS_TAIL, is_main=False),
     Metric(

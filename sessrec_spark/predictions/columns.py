@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
@@ -54,13 +56,22 @@ class Roles:
 
     def __post_init__(self) -> None:
         self.found = self.table.find(spellings(self.reading, self.expected))
-        for role, name in self.reading.columns.items():
-            if role not in self.found:
-                raise self.refusal(f"there is no column {name}", f"Correct {setting('columns')}")
         if col.SCORE in self.found and not self.has_any(col.ITEM_ID, col.ITEMS):
             self.found |= self.table.find({col.ITEMS: ("prediction",)})  # MLlib's word for a list
         if SESSION_GOAL in self.found and col.ITEMS not in self.found:
             self.found |= self.table.find({col.ITEMS: ("labels",)})  # and OTTO's
+        for role, name in self.reading.columns.items():
+            is_field = role in (col.ITEM_ID, col.SCORE, col.RANK) and name in self.entry_fields
+            if role not in self.found and not is_field:
+                raise self.refusal(f"there is no column {name}", f"Correct {setting('columns')}")
+
+    @property
+    def entry_fields(self) -> dict[str, pa.DataType]:
+        """The fields of a list's entries, if these are structs."""
+        kind = self.table.type_of(self.found[col.ITEMS]) if self.has(col.ITEMS) else pa.null()
+        if not (pa.types.is_list(kind) and pa.types.is_struct(kind.value_type)):
+            return {}
+        return {one.name: one.type for one in kind.value_type}
 
     def has(self, *roles: str) -> bool:
         return self.found.keys() >= set(roles)

@@ -1,7 +1,9 @@
 """The ways that a table may hold ranked items. Each recogniser gives a `Layout`, or None."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +16,18 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.predictions import lists, values
 from sessrec_spark.predictions.columns import Roles, name_it
 from sessrec_spark.readers.records import Records
-from sessrec_spark.readers.text import find_columns
+from sessrec_spark.readers.text import find_columns, plain_name
 
 Fields = dict[str, pa.Array]
 
-_PAIR = {"item": ("item_id", "item", "id"), "score": ("score", "rating", "prediction")}
+_ENTRY = {
+    col.ITEM_ID: ("item_id", "item", "doc_id", "id"),
+    col.RANK: ("rank", "position", "pos"),
+    col.SCORE: ("score", "rating", "prediction"),
+}
+# Fields that may be the model's score, or may not. Spark calls those of a tuple _1 and _2.
+_LIKE_A_SCORE = re.compile(r".*(score|prob|similarity|logit|confidence|relevance).*|(col|f)?\d+")
+_RANKS = "ranks"
 
 
 @dataclass(frozen=True)
@@ -42,8 +51,8 @@ def list_per_example(roles: Roles) -> Layout | None:
     roles.require_one_candidate(col.ITEMS)
     table, name = roles.table, roles.found[col.ITEMS]
     given, kind = table.type_of(name), roles.expected.types[col.TARGET]
-    if pa.types.is_struct(values.element_type(given)):
-        return _pairs(roles, given.value_type)
+    if roles.entry_fields:
+        return _structs(roles)
     if not (pa.types.is_list(given) or values.is_text(given) or given == pa.null()):
         raise roles.refusal(f"items is {given}, not a list", "For a row per item, call it item_id")
     values.require_id_type(given, col.ITEMS, table.path)
@@ -60,11 +69,18 @@ def list_per_example(roles: Roles) -> Layout | None:
 
     def read(records: Records) -> Fields:
         items = cells(records, col.ITEMS, between, kind == "long")
-        return finish(records, items, cells(records, col.SCORES, between_scores, True))
+        scores = cells(records, col.SCORES, between_scores, True)
+        if (ranks := cells(records, _RANKS, between_scores, True)) is not None:
+            return finish.by_rank(records, items, ranks, scores)
+        return finish(records, items, scores)
 
-    columns = {role: roles.found[role] for role in (col.ITEMS, col.SCORES) if roles.has(role)}
-    description = "a list per example" + ", as text" * values.is_text(given)
-    return Layout("list", description, columns, read, None if values.is_text(given) else given)
+    beside = table.find({col.SCORES: (col.SCORE,), _RANKS: (col.RANK,)})
+    columns = {role: n for role, n in beside.items() if pa.types.is_list(table.type_of(n))}
+    columns |= table.find({_RANKS: (_RANKS,)})
+    columns |= {role: roles.found[role] for role in (col.ITEMS, col.SCORES) if roles.has(role)}
+    if values.is_text(given):
+        return Layout("list", "a list per example, as text", columns, read)
+    return Layout("list", "a list per example", columns, read, given)
 
 
 def session_rec(roles: Roles) -> Layout | None:
@@ -88,12 +104,17 @@ def row_per_item(roles: Roles) -> Layout | None:
             raise roles.refusal(f"{role} holds lists", "Call them items and scores")
     given, finish = roles.table.type_of(columns[col.ITEM_ID]), _Finish.of(roles)
     values.require_id_type(given, col.ITEM_ID, roles.table.path)
-    _require_numbers(roles, columns[order])
+    _require_numbers(roles, columns[order], roles.table.type_of(columns[order]))
+    score = roles.found.get(col.SCORE)
+    if score and score not in roles.table.uneven:
+        columns |= {col.SCORE: score} if values.may_hold_numbers(roles.table.type_of(score)) else {}
 
     def read(records: Records) -> Fields:
         items = values.read_ids(records, col.ITEM_ID, records.fields[col.ITEM_ID], finish.kind)
         if not by_rank:
             return {col.ITEM_ID: items, col.SCORE: finish.scores(records, records.fields[order])}
+        if col.SCORE in records.fields:
+            items = finish.without_excluded(items, records.fields[col.SCORE])
         ranks = values.read_ids(records, col.RANK, records.fields[order], "long")
         return {col.ITEM_ID: items, col.SCORE: pc.negate(ranks.cast(pa.float64(), safe=False))}
 
@@ -173,53 +194,139 @@ class _Finish:
             return values.renest(pc.multiply(scores.flatten(), self.sign), scores)
         return scores if self.sign > 0 else pc.negate(scores)
 
+    def without_excluded(self, items: pa.Array, scores: pa.Array) -> pa.Array:
+        """Empty the places of the items that score -inf, so that the stated ranks still hold."""
+        numbers = values.to_numbers(scores, self.separator)
+        return pc.if_else(pc.equal(numbers, -self.sign * np.inf).fill_null(False), None, items)
+
+    def by_rank(
+        self, records: Records, items: pa.Array, ranks: pa.Array, scores: pa.Array | None
+    ) -> Fields:
+        """Sort each list by its ranks. Equal ranks stay in the order written."""
+        ids, sizes = self(records, items, None)[col.ITEMS], values.sizes_of(items)
+        places = values.read_id_lists(records, col.RANK, ranks, "long").flatten()
+        is_uneven = np.zeros(len(sizes), bool)
+        for beside in (ranks, items if scores is None else scores):
+            is_uneven |= values.sizes_of(beside) != sizes
+        records.reject(
+            is_uneven, lambda _: "its ranks or scores are not one per item", "Correct the row"
+        )
+        if is_uneven.any():
+            return {col.ITEMS: ids}
+        flat = ids.flatten()
+        if scores is not None:
+            flat = self.without_excluded(flat, scores.flatten())
+        order = np.lexsort((places.fill_null(0).to_numpy(), ragged.owners(sizes)))
+        return {col.ITEMS: values.renest(flat.take(order), ids)}
+
     def __call__(
         self, records: Records, items: pa.Array, raw: pa.Array | None, *, in_order: bool = True
     ) -> Fields:
-        fields = {col.ITEMS: values.read_id_lists(records, col.ITEMS, items, self.kind)}
+        ids = values.read_id_lists(records, col.ITEMS, items, self.kind, allow_empty=True)
         if raw is None:
-            return fields
-        scores = fields[col.SCORES] = self.scores(records, raw)
-        sizes, flat = values.sizes_of(scores), scores.flatten().to_numpy(zero_copy_only=False)
+            return {col.ITEMS: ids}
+        scores = self.scores(records, raw)
 
         def shown(at: int) -> str:
             return f"the scores {quoted([self.sign * (s or 0) for s in scores[at].as_py() or []])}"
 
-        is_uneven = sizes != values.sizes_of(items)
+        is_uneven = values.sizes_of(scores) != values.sizes_of(items)
         records.reject(is_uneven, lambda at: f"{shown(at)} are not one per item", "Correct the row")
-        is_rising = (flat > np.roll(flat, 1)) & (ragged.positions(sizes) > 0) & in_order
-        records.reject(
-            ragged.count_each(is_rising, sizes) > 0,
-            lambda at: f"{shown(at)} {'rise' if self.sign > 0 else 'fall'}",
-            f"Write each list best first; for distances, add {setting('best_score', 'lowest')}",
-        )
-        return fields
+        if in_order:
+            records.reject(
+                _rises(scores),
+                lambda at: f"{shown(at)} {'rise' if self.sign > 0 else 'fall'}",
+                f"Write each list best first; for distances, add {setting('best_score', 'lowest')}",
+            )
+        return {col.ITEMS: ids, col.SCORES: scores}
 
 
-def _pairs(roles: Roles, pair: pa.StructType) -> Layout:
-    """Structs of an item and its score, such as ALS gives, in any order."""
-    names = [field.name for field in pair]
-    found = find_columns(names, _PAIR, roles.table.path)
-    if len(names) == 2 and len(found) < 2:
-        item = found.get("item", 1 - found.get("score", 1))
-        found = {"item": item, "score": 1 - item}
-    if len(found) < 2:
-        problem = f"the list's structs have the fields {', '.join(names)}"
-        raise InputError(problem, "Name two of them item_id and score", roles.table.path)
-    given, finish = pair.field(found["item"]).type, _Finish.of(roles)
+def _rises(scores: pa.Array) -> ragged.Mask:
+    """Return which lists have a score above an earlier one. A score of -inf may stand anywhere."""
+    flat, sizes = scores.flatten().to_numpy(zero_copy_only=False), values.sizes_of(scores)
+    is_excluded = flat == -np.inf
+    flat, sizes = flat[~is_excluded], sizes - ragged.count_each(is_excluded, sizes)
+    is_rising = (flat > np.roll(flat, 1)) & (ragged.positions(sizes) > 0)
+    return ragged.count_each(is_rising, sizes) > 0
+
+
+def _structs(roles: Roles) -> Layout:
+    """A list of structs. A rank orders it upward, or else a score downward, and nothing else."""
+    types, finish, found = roles.entry_fields, _Finish.of(roles), _entry_roles(roles)
+    given = types[found[col.ITEM_ID]]
     values.require_id_type(given, col.ITEMS, roles.table.path)
+    for role in found.keys() - {col.ITEM_ID}:
+        _require_numbers(roles, found[role], types[found[role]])
+    doubtful = [
+        name
+        for name, kind in types.items()
+        if name not in found.values()
+        and values.may_hold_numbers(kind)
+        and _LIKE_A_SCORE.fullmatch(plain_name(name))
+    ]
 
     def read(records: Records) -> Fields:
         raw = records.fields[col.ITEMS]
-        fields = (pc.struct_field(raw.flatten(), found[part]) for part in ("item", "score"))
-        items, scores = (values.renest(field, raw) for field in fields)
+
+        def field(name: str) -> pa.Array:
+            return values.renest(pc.struct_field(raw.flatten(), [name]), raw)
+
+        items = field(found[col.ITEM_ID])
+        scores = field(found[col.SCORE]) if col.SCORE in found else None
+        if col.RANK in found:
+            return finish.by_rank(records, items, field(found[col.RANK]), scores)
+        for name in doubtful if scores is None else ():
+            numbers = values.to_numbers(field(name).flatten(), finish.separator)
+            is_excluded = ragged.as_mask(pc.equal(numbers, -np.inf))
+            has_excluded = ragged.count_each(is_excluded, values.sizes_of(raw)) > 0
+            records.reject(
+                _rises(values.renest(numbers, raw)) | has_excluded,
+                partial(_disagreement, name),
+                f"If it is the score, add {setting('columns.score', name)}; if not, drop it",
+            )
         return finish(records, items, scores, in_order=False)
 
-    columns = {col.ITEMS: roles.found[col.ITEMS]}
-    return Layout("list", "a list of (item, score) pairs", columns, read, given)
+    if col.RANK in found:
+        description = f"a list of structs, in the order of their {found[col.RANK]}"
+    elif col.SCORE in found:
+        description = "a list of (item, score) pairs"
+    else:
+        description = "a list of structs, in the order written"
+    return Layout("list", description, {col.ITEMS: roles.found[col.ITEMS]}, read, given)
 
 
-def _require_numbers(roles: Roles, name: str) -> None:
-    kind = roles.table.type_of(name)
-    if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or values.is_text(kind)):
-        raise InputError(f"{name} is {kind}", "Write scores as numbers", roles.table.path)
+def _disagreement(field: str, _: int) -> str:
+    return f"as a score, the field {field} would give another list than the one written"
+
+
+def _entry_roles(roles: Roles) -> dict[str, str]:
+    """Return the field of a list's structs for the item, and for a rank and a score if any."""
+    types, path, reading = roles.entry_fields, roles.table.path, roles.reading
+    said = {str(r): name for r, name in reading.columns.items() if r in _ENTRY and name in types}
+    names = [name for name in types if name not in said.values()]
+    found = {role: names[at] for role, at in find_columns(names, _ENTRY, path).items()} | said
+    if col.SCORE in said and col.RANK not in said:
+        found.pop(col.RANK, None)
+    scores = [name for name in names if plain_name(name) in _ENTRY[col.SCORE]]
+    if len(scores) > 1 and col.SCORE not in said and col.RANK not in found:
+        problem = f"the fields {' and '.join(scores)} could each be the model's score"
+        raise InputError(problem, f"Say which with {name_it(col.SCORE)}", path)
+    if col.ITEM_ID not in found:
+        others = [name for name in names if name not in found.values()]
+        ids = [name for name in others if not pa.types.is_floating(types[name])] or others
+        if len(ids) != 1:
+            problem = f"the list's structs have the fields {', '.join(types)}"
+            raise InputError(problem, f"Say which is the item with {name_it(col.ITEM_ID)}", path)
+        found[col.ITEM_ID] = ids[0]
+    if reading.best_score and len(found) == 1 and len(types) > 1:
+        others = [name for name in types if name != found[col.ITEM_ID]]
+        if len(others) > 1:
+            problem = f"{setting('best_score')} could mean any of the fields {', '.join(others)}"
+            raise InputError(problem, f"Say which with {name_it(col.SCORE)}", path)
+        found[col.SCORE] = others[0]
+    return found
+
+
+def _require_numbers(roles: Roles, name: str, kind: pa.DataType) -> None:
+    if not (values.may_hold_numbers(kind) or pa.types.is_decimal(kind)):
+        raise InputError(f"{name} is {kind}", "Write scores and ranks as numbers", roles.table.path)

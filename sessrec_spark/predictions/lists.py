@@ -24,6 +24,23 @@ _SEPARATORS = (",", ";", "|", "\t")
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _NUMPY_SCALAR = rf"(?:np|numpy)\.\w+\(({_STRING}|[^)]*)\)"
 _LITERAL = r"(?s)^(\[.*\]|\(.*\))$"
+# Postgres writes no space after a comma. Python does, and its braces are a set, which has no order.
+_POSTGRES_ENTRY = r"""(?:"(?:[^"\\]|\\.)*"|[^\s"'{},][^\s"{},]*)"""
+_OTHER_LITERALS = (
+    rf"^\{{((?:{_POSTGRES_ENTRY}(?:,{_POSTGRES_ENTRY})*)?)\}}$",
+    r"(?s)^c\((.*)\)$",  # R
+    r"^(?:character|integer|numeric)\(0\)()$",
+    rf"^((?:{_STRING})(?:[\s,]+(?:{_STRING}))+)$",  # quoted ids without brackets
+)
+# A list that is cut off, nested or without order, or some object as it prints itself.
+_UNREADABLE = (
+    r"^([\[({]|(c|Row|array|tensor|[lL]ist|(frozen)?set|dict_keys"
+    r"|Array|WrappedArray|ArraySeq|ArrayBuffer|Seq|Vector)\()"
+)
+_UNREAD = "..."  # NumPy prints this for the entries that it leaves out
+_BEFORE_COMMA = re.compile(rf"""\s*({_STRING}|[^,'"\s][^,]*?|)\s*,""")
+_BEFORE_SPACE = re.compile(rf"""({_STRING}|[^'"\s]\S*)\s+""")
+_NULLS = ("None", "null", "NULL", "nan", "NaN", "NA", "<NA>")
 
 
 def wide_columns(table: Table, pattern: str) -> list[str]:
@@ -49,7 +66,7 @@ def across(cells: Sequence[pa.Array]) -> pa.ListArray:
     is_empty = flat.is_null(nan_is_null=True)
     if is_text(kind):
         is_empty = pc.or_(is_empty, pc.is_in(flat, pa.array(["", "NaN", "nan"], kind)))
-    sizes = width - ragged.as_mask(is_empty).reshape(rows, width).sum(axis=1)
+    sizes = (~ragged.as_mask(is_empty).reshape(rows, width) * np.arange(1, width + 1)).max(axis=1)
     is_listed = (np.arange(width) < sizes[:, None]).ravel()
     return ragged.nest(pc.if_else(is_empty, None, flat).filter(is_listed), sizes)
 
@@ -57,13 +74,14 @@ def across(cells: Sequence[pa.Array]) -> pa.ListArray:
 def split_cells(
     records: Records, raw: pa.Array, separator: str | None, *, numbers: bool
 ) -> pa.Array:
-    """Read delimited strings, or list literals as Python, NumPy or JSON writes them."""
+    """Read delimited strings, or list literals as Python, NumPy, JSON, Postgres or R does."""
     cells = read_text(records, raw)
     text = pc.utf8_trim_whitespace(cells)
     if numbers and separator is None and not _holds(text, b"[](){},;|'\"."):
         return _without_blanks(pc.ascii_split_whitespace(text), text)
     if _holds(text, b"("):
         text = pc.replace_substring_regex(text, _NUMPY_SCALAR, r"\1")
+    text = _in_brackets(text)
     is_literal = pc.match_substring_regex(text, _LITERAL)
     inner = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(text, 1, -1))
     inside = pc.if_else(is_literal, pc.utf8_rtrim(inner, ", "), text)
@@ -75,10 +93,9 @@ def split_cells(
         literals = map(_text_literal, pc.if_else(is_literal, inside, None).to_pylist())
         parts = pc.if_else(is_literal, pa.array(literals, plain.type, size=len(plain)), plain)
     parts = _without_blanks(parts, inside)
-    has_hole = ragged.as_mask(pc.is_in(parts.flatten(), pa.array(["", "..."])))
-    is_unread = (ragged.count_each(has_hole, sizes_of(parts)) > 0) | ragged.as_mask(
-        pc.match_substring_regex(inside, r"^[\[({]")  # cut off, nested, or a set without order
-    )
+    has_hole = ragged.as_mask(pc.equal(parts.flatten(), _UNREAD))
+    is_unread = ragged.count_each(has_hole, sizes_of(parts)) > 0
+    is_unread |= ragged.as_mask(pc.match_substring_regex(inside, _UNREADABLE))
     records.reject(
         is_unread,
         lambda at: f"{quoted(cells[at].as_py())} is not a whole list of plain ids",
@@ -91,7 +108,7 @@ def find_separator(table: Table, column: str) -> str:
     """What stands between text ids, which may themselves hold spaces or punctuation."""
 
     def used(records: Records) -> Block:
-        text = pc.utf8_trim_whitespace(as_text(records.fields["cells"]))
+        text = _in_brackets(pc.utf8_trim_whitespace(as_text(records.fields["cells"])))
         plain = text.filter(pc.invert(pc.match_substring_regex(text, _LITERAL)))
         found = [one for one in _SEPARATORS if pc.any(pc.match_substring(plain, one)).as_py()]
         return Block(pa.table({"used": pa.array(found, pa.string())}))
@@ -106,18 +123,40 @@ def find_separator(table: Table, column: str) -> str:
     return seen.pop() if seen else " "
 
 
+def _in_brackets(text: pa.Array) -> pa.Array:
+    """Rewrite the lists of Postgres and R as [a, b]."""
+    for pattern in _OTHER_LITERALS if _holds(text, b"{('\"") else ():
+        text = pc.replace_substring_regex(text, pattern, r"[\1]")
+    return text
+
+
 def _text_literal(inside: str | None) -> list[str] | None:
-    if inside is None or not inside.startswith(("'", '"')):
-        return None if inside is None else re.split(r"\s*,\s*|\s+", inside)
-    if re.sub(_STRING, "", inside).strip(", \t\n"):
-        return [""]
+    """Return the text ids between a list's brackets, with "" for a null."""
+    if inside is None:
+        return None
+    rest, count = _BEFORE_COMMA.subn("", f"{inside},")
+    if count > 1 and not rest:
+        entries = _BEFORE_COMMA.findall(f"{inside},")
+    elif not _BEFORE_SPACE.sub("", f"{inside} "):
+        entries = _BEFORE_SPACE.findall(f"{inside} ")
+    else:
+        return [_UNREAD]
+    bare = [one for one in entries if not one.startswith(("'", '"')) and one not in _NULLS]
+    if bare and inside.startswith("'"):  # such as ['a', 0.9]
+        return [_UNREAD]
     try:
-        strings = re.findall(_STRING, inside)
-        texts = [ast.literal_eval(one) if "\\" in one else one[1:-1] for one in strings]
-        # JSON writes a rare character as two halves.
-        return [text.encode("utf-16", "surrogatepass").decode("utf-16") for text in texts]
+        return list(map(_unquoted, entries))
     except (ValueError, SyntaxError):
-        return [""]
+        return [_UNREAD]
+
+
+def _unquoted(entry: str) -> str:
+    if not entry.startswith(("'", '"')):
+        return "" if entry in _NULLS else entry
+    if "\\" not in entry:
+        return entry[1:-1]
+    # JSON writes a rare character as two halves.
+    return ast.literal_eval(entry).encode("utf-16", "surrogatepass").decode("utf-16")
 
 
 def _without_blanks(parts: pa.Array, text: pa.Array) -> pa.Array:

@@ -1,6 +1,6 @@
 """A keyless matrix, of top items or of every item's score, read a chunk at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
-from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.ragged import Integers
-from sessrec_spark.metrics.kernel import score_ranks
+from sessrec_spark.metrics.kernel import is_blank, score_ranks
 
 MAGIC = b"\x93NUMPY"
 _CELLS_AT_ONCE = 4_000_000
@@ -34,7 +34,7 @@ class Matrix:
             values = load()
         except Exception as error:  # NumPy's parser of the header raises many kinds
             problem = f"the array is truncated, damaged or holds Python objects ({error})"
-            raise InputError(problem, remedy, path) from error
+            raise InputError(problem, f"{remedy}; save text with .astype(str)", path) from error
         if values.ndim != 2 or not values.size or values.dtype.kind not in "iufU":
             raise InputError(f"it is {values.dtype} of shape {values.shape}", remedy, path)
         return cls(path, load, len(values), values.shape[1], values.dtype)
@@ -48,6 +48,31 @@ class Matrix:
         step = max(_CELLS_AT_ONCE // self.width, 1)
         for start in range(0, self.rows, step):
             yield start, np.asarray(self.load()[start : start + step], self.dtype.newbyteorder("="))
+
+
+def is_flat_list(value: Any) -> bool:
+    """Return whether a Python value is one list of ids, and not a table, a path or a matrix."""
+    if isinstance(value, list | tuple):
+        return not any(isinstance(entry, list | tuple | np.ndarray) for entry in value)
+    return isinstance(value, np.ndarray) and value.ndim == 1 and is_flat_list(value.tolist())
+
+
+def python_lists(rows: Iterable[Any], name: str) -> pa.Array:
+    """Convert lists of Python objects to Arrow. A blank entry, or a blank row, becomes null."""
+    lists: list[list[Any] | None] = []
+    for row in rows:
+        if is_flat_list(row):
+            lists.append([None if is_blank(entry) else entry for entry in row])
+        elif is_blank(row):
+            lists.append(None)
+        else:
+            problem = f"{quoted(row)} is not a list of ids"
+            raise InputError(problem, "Give a list for each example, best first", name)
+    try:
+        return pa.array(lists)
+    except (pa.ArrowException, TypeError, OverflowError) as error:
+        problem = f"its ids have no one type ({error})"
+        raise InputError(problem, "Convert them all to integers or to text", name) from error
 
 
 def item_lists(matrix: Matrix) -> Iterator[pa.Table]:

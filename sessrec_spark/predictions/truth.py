@@ -1,5 +1,6 @@
 """A plain truth table: `example_id`, its target or targets, and if known its session."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.core.spelling import setting, spell
+from sessrec_spark.core.spelling import setting
 from sessrec_spark.core.tally import Additive, Tally
 from sessrec_spark.engine.blocks import Block
 from sessrec_spark.metrics import segments
@@ -22,6 +23,7 @@ from sessrec_spark.predictions.keys import GOAL_NUMBER
 from sessrec_spark.readers.records import Records, as_text
 from sessrec_spark.readers.sources import Convert, Source
 from sessrec_spark.readers.tables import Table
+from sessrec_spark.readers.text import plain_name
 
 _RELEVANCE = "relevance"
 _IDS = (col.EXAMPLE_ID, col.SESSION_ID, col.POSITION)
@@ -31,6 +33,25 @@ SPELLINGS = {role: columns.SPELLINGS[role] for role in (*_IDS, col.SPLIT_ID)} | 
 }
 # 1,234 or 1.2E+08, as a spreadsheet saves an id: refused as a number, where as text it would miss.
 _NUMERIC = r"^((0|-?[1-9]\d{0,17})(\.0*)?|[1-9]\d{0,2}([,.'\pZ]\d{3})+|\d([.,]\d+)?[eE]\+\d+|)$"
+
+# Columns that we do not use, but that may say which rows are targets. The first names can only be
+# a verdict on the target. The others are one where an example has a row for each of several items.
+_VERDICT = re.compile(r"(is|was|has)?(click|clicked|label|relevant|relevance|gain|positive)s?")
+_OUTCOME = re.compile(
+    r"(is|was|has|n|num)?(click|rel|rating|grade|score|weight|reward|feedback|y|target|negative"
+    r"|purchased?|bought|ordered|converted|conversion|liked?|watched|viewed|engaged|interacted"
+    r"|(event|action|interaction|behaviou?r)(type|name)?|split)s?"
+)
+_YES = r"(?i)^(1(\.0*)?|t|true|y|yes)$"
+_NO = r"(?i)(^|[\s,;|\[({])(0(\.0*)?|-\d[\d.]*|f|false|n|no)($|[\s,;|\])}])"
+_FLAG = "flag:"  # before the name of an unused column of yes and no
+_RIVAL = "rival"  # a second column of targets
+_SAY_WHAT_IT_IS = (
+    f"If it grades the items, call it relevance and use {setting('targets', 'many')}: rows of 0 "
+    "are then no targets. Otherwise keep only the rows of targets, and drop the column"
+)
+# The stand-in target of a judged query without a relevant item, which no list holds.
+_NO_TARGET = {pa.string(): "(no relevant item)", pa.int64(): 2 - 2**63}
 
 
 @dataclass(frozen=True)
@@ -43,7 +64,7 @@ class TruthTable:
     has_lists: bool = False
     is_long: bool = False  # an example may have several rows
     may_be_single: bool = False  # it is a next-item truth if no example turns out to have more
-    notes: tuple[str, ...] = ()
+    is_trec: bool = False  # so trec_eval's rules hold, for ties and for queries without targets
 
 
 @dataclass(frozen=True)
@@ -59,7 +80,7 @@ def read_truth(table: Table, *, many: bool, by: Sequence[str], prefixes: bool) -
     if any(name.startswith("labels.") for name in table.schema.names) and not by:
         return _otto_labels(table)
     is_qrels = table.format in ("TREC", "JSON")
-    found, notes = _columns(table, many=many or is_qrels, is_qrels=is_qrels)
+    found = _columns(table, many=many or is_qrels, is_qrels=is_qrels)
     found |= _needed(table, [col.PREFIX], setting("exclude_seen", True)) if prefixes else {}
     groups = {
         segments.Segment(n).column: own for n, own in _needed(table, by, setting("by")).items()
@@ -67,6 +88,7 @@ def read_truth(table: Table, *, many: bool, by: Sequence[str], prefixes: bool) -
     types, split_id = _survey(table, found)
     is_long, separator = col.TARGET in found and (is_qrels or many), table.separator
     between = _separators(table, found, types[col.TARGET])
+    flags = {} if is_qrels else _check_unused(table, found | groups, is_long=is_long)
 
     def convert(records: Records) -> Block:
         fields, kind = records.fields, types[col.TARGET]
@@ -75,21 +97,28 @@ def read_truth(table: Table, *, many: bool, by: Sequence[str], prefixes: bool) -
         records.label = lambda at: f"example {ids[at]}" if ids[at].is_valid else ""
         for role in {col.TARGETS, col.PREFIX} & fields.keys():
             rows[role] = _id_lists(records, role, kind, between.get(role))
+        if col.TARGET in rows:
+            is_blank = ragged.as_mask(pc.equal(as_text(fields[col.TARGET]), ""))
+            records.reject(is_blank, lambda _: "target is missing", "Fill it in, or drop the row")
+        if _RIVAL in fields:
+            _reject_rival(records, rows[col.TARGET], kind, found)
         if is_long:
             rows[col.TARGETS] = ragged.nest(rows.pop(col.TARGET), np.ones(len(records), np.int64))
         if _RELEVANCE in fields:
             rows[GAINS] = _gains(records, rows[col.TARGETS], is_long, separator)
         rows |= {name: as_text(fields[name]).fill_null("") for name in groups}
+        rows |= {name: _matches(fields[name], _YES) for name in flags}
         return Block(records.good(pa.table(dict(sorted(rows.items())))))
 
     found.pop(col.SPLIT_ID, None)
     has_lists = is_long or col.TARGETS in found
-    source, expected = table.select(found | groups), Expected(types, split_id)
-    return TruthTable(source, convert, expected, has_lists, is_long, is_qrels and not many, notes)
+    source, expected = table.select(found | groups | flags), Expected(types, split_id)
+    may_be_single, is_trec = is_qrels and not many, table.format == "TREC"
+    return TruthTable(source, convert, expected, has_lists, is_long, may_be_single, is_trec)
 
 
-def _columns(table: Table, *, many: bool, is_qrels: bool) -> tuple[dict[str, str], tuple[str, ...]]:
-    """The column of each role, with TARGET or TARGETS; and notes on those that are passed over."""
+def _columns(table: Table, *, many: bool, is_qrels: bool) -> dict[str, str]:
+    """Return the column of each role, with TARGET or TARGETS."""
     found = table.find(SPELLINGS)
     grades = table.find({_RELEVANCE: ("relevance", "gain", "gains") + ("score",) * is_qrels})
     if many and col.TARGETS in found:
@@ -106,11 +135,129 @@ def _columns(table: Table, *, many: bool, is_qrels: bool) -> tuple[dict[str, str
     if col.TARGET in found and pa.types.is_list(table.type_of(found[col.TARGET])):
         remedy = "Give one target for each example, or call the column targets"
         raise InputError("target is a list", remedy, table.path)
-    if many or col.TARGET not in found:
-        return found | grades, ()
-    unused = filter(None, [found.pop(col.TARGETS, None), *grades.values()])
-    note = f"is not used; it would be with {setting('targets', 'many')}."
-    return found, tuple(spell(f"The truth's column {name} {note}") for name in unused)
+    if col.TARGET in found:
+        others = [n for n in (col.TARGETS, "next_item") if not _is_named(found[col.TARGET], n)]
+        found.pop(col.TARGETS, None)
+        found |= table.find({_RIVAL: others})
+    return found | grades if many or col.TARGET not in found else found
+
+
+def _is_named(column: str, name: str) -> bool:
+    return plain_name(column) == plain_name(name)
+
+
+def _reject_rival(
+    records: Records, targets: pa.Array, kind: col.IdType, found: dict[str, str]
+) -> None:
+    """Reject the rows whose second column of targets says something else than the first."""
+    rival, raw = found[_RIVAL], records.fields[_RIVAL]
+    remedy = "Drop the column that you do not mean"
+    if _is_named(rival, col.TARGETS) or pa.types.is_list(raw.type):
+        others = _id_lists(records, _RIVAL, kind, None)
+        sizes = values.sizes_of(others)
+        is_same = pc.equal(others.flatten(), targets.take(ragged.owners(sizes)))
+        differs = (ragged.count_each(~ragged.as_mask(is_same), sizes) > 0) | (sizes == 0)
+        remedy = f"Add {setting('targets', 'many')} to use {rival}, or drop that column"
+    else:
+        differs = ~ragged.as_mask(pc.equal(values.read_ids(records, rival, raw, kind), targets))
+    problem = f"the columns {found[col.TARGET]} and {rival} name different targets"
+    records.reject(differs, lambda _: problem, remedy)
+
+
+def _check_unused(table: Table, found: dict[str, str], *, is_long: bool) -> dict[str, str]:
+    """Refuse a column that, by its name and values, may say which rows are targets.
+
+    Returns the other unused columns of yes and no, which must not vary within an example.
+    """
+    unused = [name for name in table.schema.names if name not in found.values()]
+    is_graded = _RELEVANCE in found
+    named = [
+        name
+        for name in unused
+        if _VERDICT.fullmatch(plain_name(name))
+        or (is_long and _OUTCOME.fullmatch(plain_name(name)))
+    ]
+    others = [name for name in unused if is_long and name not in {*named, *table.uneven}]
+    items = [name for name in unused if plain_name(name) in ("itemid", "item", "docid")]
+    target = [found[col.TARGET]] if items and col.TARGET in found else []
+    marks = _marks(table, target if is_graded else [*named, *others, *target])
+    flags = {}
+    for name, seen in marks.items():
+        is_flag = seen == {"yes", "no"}
+        if name in target and is_flag:
+            problem = f"{name} holds only 0 and 1, so {items[0]} may be the target"
+            remedy = (
+                f"If so, rename {name} to relevance and use {setting('targets', 'many')}; "
+                f"if not, drop {items[0]}"
+            )
+            raise InputError(problem, remedy, table.path)
+        if name in named and ("no" in seen or (is_long and len(seen) > 1)):
+            raise _unused_column(name, table.path)
+        if name in others and is_flag and not pa.types.is_list(table.type_of(name)):
+            flags[_FLAG + name] = name
+    return flags
+
+
+def _marks(table: Table, names: Sequence[str]) -> dict[str, set[str]]:
+    """Return what each column holds: "yes", "no" and a few other values; nothing if it is empty."""
+    columns = {
+        name: name
+        for name in names
+        if values.may_hold_numbers(kind := values.element_type(table.type_of(name)))
+        or kind == pa.bool_()
+    }
+
+    def look(records: Records) -> Block:
+        seen = {}
+        for name in columns:
+            cells = records.fields[name]
+            cells = cells.flatten() if pa.types.is_list(cells.type) else cells
+            text = as_text(cells.unique()).fill_null("")
+            marks = pc.if_else(_matches(text, _NO), "no", text)
+            marks = pc.if_else(_matches(text, _YES), "yes", marks)
+            marks = pc.if_else(pc.is_in(text, pa.array(["", "nan"])), "", marks).unique()
+            is_mark = pc.is_in(marks, pa.array(["yes", "no", ""]))
+            few = marks.filter(is_mark).to_pylist() + marks.filter(pc.invert(is_mark))[:2].tolist()
+            seen[name] = pa.array([few], pa.list_(pa.string()))
+        return Block(pa.table(seen))
+
+    if not columns:
+        return {}
+    blocks = table.select(columns).read(look).collect(lambda block: block.rows.to_pylist())
+    found = {n: {mark for rows in blocks for row in rows for mark in row[n]} for n in columns}
+    # Beside values, an empty cell says no.
+    return {n: {mark or "no" for mark in seen} for n, seen in found.items() if seen - {""}}
+
+
+def _matches(cells: pa.Array, pattern: str) -> ragged.Mask:
+    return ragged.as_mask(pc.match_substring_regex(as_text(cells), pattern))
+
+
+def _unused_column(name: str, path: str, place: str = "") -> InputError:
+    problem = f"the column {name} may say that some rows are no targets, or grade them"
+    return InputError(problem, _SAY_WHAT_IT_IS, path, place)
+
+
+def without_flags(rows: pa.Table, path: str) -> pa.Table:
+    """Drop the unused columns of yes and no, and refuse one that varies within an example."""
+    flags = [name for name in rows.column_names if name.startswith(_FLAG)]
+    for name in flags:
+        differs = ragged.run_starts(rows, name) & ~ragged.run_starts(rows, col.EXAMPLE_ID)
+        if differs.any():
+            place = f"example {rows[col.EXAMPLE_ID][int(differs.argmax())]}"
+            raise _unused_column(name.removeprefix(_FLAG), path, place)
+    return rows.drop_columns(flags)
+
+
+def with_stand_ins(rows: pa.Table) -> pa.Table:
+    """Give each query without a target one that no list holds, so that it scores 0."""
+    is_empty = ragged.lengths(rows[col.TARGETS]) == 0
+    stand_ins = {col.TARGETS: _NO_TARGET[rows[col.TARGETS].type.value_type], GAINS: 0.0}
+    filled = {
+        name: pc.if_else(is_empty, pa.scalar([one], rows[name].type), ragged.whole(rows[name]))
+        for name, one in stand_ins.items()
+    }
+    return ragged.with_columns(rows, filled)
 
 
 def tidy_targets(block: Block, is_long: bool) -> Block:

@@ -26,6 +26,10 @@ def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.binary())
 
 
+def may_hold_numbers(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or is_text(kind)
+
+
 def require_id_type(kind: pa.DataType, name: str, path: str) -> None:
     element = element_type(kind)
     if element == pa.float32():
@@ -64,16 +68,27 @@ def read_ids(records: Records, name: str, raw: pa.Array, kind: col.IdType) -> pa
     return pc.if_else(is_absent, None, ids) if is_absent.any() else ids
 
 
-def read_id_lists(records: Records, name: str, raw: pa.Array, kind: col.IdType) -> pa.Array:
-    """A list of ids for each record. A null list stays null."""
+def read_id_lists(
+    records: Records, name: str, raw: pa.Array, kind: col.IdType, *, allow_empty: bool = False
+) -> pa.Array:
+    """Return a list of ids for each record. A null list stays null, and an empty entry is null."""
     flat = raw.flatten()
     ids = _converted(flat, kind)
+    if kind == "string":
+        ids = pc.if_else(pc.equal(ids, ""), None, ids)
     if ids.null_count:
-        has_gap = _in_rows(ragged.as_mask(flat.is_null(nan_is_null=True)), raw)
-        remedy = "End a short list early, without padding"
-        records.reject(has_gap, lambda at: f"the list {_shown(raw, at)} has an empty place", remedy)
+        is_empty = ragged.as_mask(flat.is_null(nan_is_null=True))
+        if is_text(flat.type):
+            words = [*_WORDS_FOR_NULL, "NA", "<NA>"] if kind == "long" else [""]
+            is_empty = is_empty | ragged.as_mask(pc.is_in(as_text(flat), pa.array(words)))
+        if not allow_empty:
+            records.reject(
+                _in_rows(is_empty, raw),
+                lambda at: f"the list {_shown(raw, at)} has an empty place",
+                "End a short list early, without padding",
+            )
         records.reject(
-            _in_rows(ragged.as_mask(ids.is_null()), raw),
+            _in_rows(ragged.as_mask(ids.is_null()) & ~is_empty, raw),
             lambda at: f"{name} {_shown(raw, at)} holds a value that is not a plain integer",
             "Write the ids exactly as the dataset has them, in UTF-8",
         )
@@ -83,7 +98,7 @@ def read_id_lists(records: Records, name: str, raw: pa.Array, kind: col.IdType) 
 def read_scores(records: Records, raw: pa.Array, separator: str) -> pa.Array:
     """A score, or a list of scores, for each record. `separator` is that of the file's fields."""
     is_list = pa.types.is_list(raw.type)
-    scores = _numbers(raw.flatten() if is_list else raw, separator)
+    scores = to_numbers(raw.flatten() if is_list else raw, separator)
     is_bad = ragged.as_mask(scores.is_null(nan_is_null=True))
     records.reject(
         _in_rows(is_bad, raw) if is_list else is_bad,
@@ -115,7 +130,8 @@ def _converted(raw: pa.Array, kind: col.IdType) -> pa.Array:
     return ids
 
 
-def _numbers(raw: pa.Array, separator: str) -> pa.Array:
+def to_numbers(raw: pa.Array, separator: str) -> pa.Array:
+    """Convert to doubles, with null for text that is no number."""
     if not is_text(raw.type):
         return raw.cast(pa.float64(), safe=False)
     text = as_text(raw)

@@ -190,11 +190,11 @@ def test_an_ambiguous_truth_is_refused(spark, columns, message):
         sr.evaluate(truth, lists, targets="many", by="device")
 
 
-def test_a_truths_unused_columns_are_named(spark):
+def test_a_truth_with_target_and_targets_needs_a_choice(spark):
     truth = pd.DataFrame({"example_id": [0], "target": [4], "targets": [[4, 5]]})
     lists = pd.DataFrame({"example_id": [0], "items": [[4]]})
 
-    with pytest.warns(UserWarning, match='column targets is not used.*targets="many"'):
+    with pytest.raises(sr.InputError, match=r'different targets.*targets="many"'):
         sr.evaluate(truth, lists, ks=1)
     assert values(sr.evaluate(truth, lists, ks=1, targets="many"), 1)["recall"] == 1 / 2
 

@@ -101,7 +101,6 @@ def test_text_ids_stay_as_written(read, cell):
         ("example_id,items\n0,4 8\n1,4 x\n", "line 3, example 1: items .* not a plain integer"),
         ('example_id,items\n0,"[4, 8"\n', "not a whole list"),
         ('example_id,items\n0,"{4, 8}"\n', "not a whole list"),
-        ("example_id,item_1,item_2\n0,,8\n", "empty place"),
         ("example_id,item_1,item_3\n0,4,8\n", "not one run"),
         ('example_id,item_id,score\n0,4,"1,234"\n', "line 2, example 0: a score is .*1,234"),
         ("example_id,items,scores\n0,4 8,0.1 0.9\n", "rise"),

@@ -180,7 +180,7 @@ def test_ties_are_bounded_in_a_trec_run_against_qrels(sessrec, tmp_path):
     sessrec("evaluate", qrels, f"--predictions={run}", "--k=5", "--out", tmp_path / "r")
 
     [found] = helpers.report_json(tmp_path / "r")["diagnostics"]
-    assert helpers.metric_values(tmp_path / "r")["mrr", 5] == 1 / 4
+    assert helpers.metric_values(tmp_path / "r")["mrr", 5] == 1 / 2
     assert found["tied_targets"] == 1
     assert {"metric": "mrr", "k": 5, "worst": 1 / 5, "best": 1} in found["tie_bounds"]
 
