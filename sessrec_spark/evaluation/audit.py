@@ -1,5 +1,6 @@
 """Every model's ranks beside the examples, with a count of all that is irregular in that join."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,7 +20,7 @@ from sessrec_spark.evaluation.index import SLOT, key_names
 from sessrec_spark.evaluation.matching import HAS_REPEATS, NO_LIST
 from sessrec_spark.metrics.ranks import RANKS, REST_RANKS
 from sessrec_spark.predictions.keys import DETAIL, ID, Key
-from sessrec_spark.predictions.reading import FIRST_RANK, IS_DOUBLED
+from sessrec_spark.predictions.reading import FIRST_RANK, IS_DOUBLED, LABEL
 
 LISTS = "lists"  # how many an example got
 IS_AMBIGUOUS = "is_ambiguous"  # lists that differ were served at one instant
@@ -40,13 +41,15 @@ class Audit(Additive):
     mixed: Names = field(default_factory=Names)  # with the rows of two lists
     not_from_0: Names = field(default_factory=Names)  # of lists whose rows state their ranks
     not_from_1: Names = field(default_factory=Names)
-    empty_lists: int = 0
-    short_lists: int = 0
+    lengths: Counter[int] = field(default_factory=Counter)  # of lists shorter than the largest k
     lists_with_repeats: int = 0
     tied_targets: int = 0
     ambiguous: int = 0
     found: int = 0  # examples whose list holds a target at all
     longest_list: Extreme = field(default_factory=Extreme)
+
+    def shorter_than(self, k: int) -> int:
+        return sum(lists for length, lists in self.lengths.items() if length < k)
 
     def require_one_list_each(self, path: str) -> None:
         for names, cause in (
@@ -126,8 +129,9 @@ def audit(rows: pa.Table, run: int, key: Key, depth: int) -> Audit:
         mixed=names(own(IS_DOUBLED)),
         not_from_0=names(states_ranks & (own(FIRST_RANK) != 0)),
         not_from_1=names(states_ranks & (own(FIRST_RANK) != 1)),
-        empty_lists=int((length == 0).sum()),
-        short_lists=int((is_listed & (length < depth)).sum()),
+        lengths=Counter(
+            dict(enumerate(np.bincount(length[is_listed & (length < depth)]).tolist()))
+        ),
         lists_with_repeats=int(own(HAS_REPEATS).sum()),
         tied_targets=int((own(col.BEST_RANK) != own(col.WORST_RANK)).sum()),
         ambiguous=int(own(IS_AMBIGUOUS).sum()),
@@ -161,14 +165,18 @@ def _by_serving_time(ranks: pa.Table, rows: Integers, size: int) -> tuple[Intege
     order = np.flatnonzero(times == latest[rows])
     badness = (rank[order].astype(np.int64) - 1) % 2**31  # a miss is the worst
     order = order[np.lexsort((-ranks[col.LIST_LENGTH].to_numpy()[order], badness, rows[order]))]
+    labels = [name for name in ranks.column_names if name.startswith(LABEL)]
+    differs = ragged.run_starts(ranks.select([col.RANK, *labels]).take(order), col.RANK, *labels)
     is_ambiguous = np.zeros(size, bool)
-    is_ambiguous[rows[order][~ragged.changes(rows[order]) & ragged.changes(rank[order])]] = True
+    is_ambiguous[rows[order][~ragged.changes(rows[order]) & differs]] = True
     return order, is_ambiguous
 
 
 def _spread(name: str, values: pa.Array, is_listed: Mask, examples: pa.Table) -> pa.Array:
     if is_listed.all():
         return values
+    if pa.types.is_string(values.type):
+        return values.take(pa.array(np.cumsum(is_listed) - 1, mask=~is_listed)).fill_null("")
     if not pa.types.is_list(values.type):
         found = values.to_numpy(zero_copy_only=False)
         spread = np.full(len(examples), NO_LIST if name == col.LIST_LENGTH else 0, found.dtype)

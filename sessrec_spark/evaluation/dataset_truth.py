@@ -79,6 +79,13 @@ class DatasetTruth(Truth):
     def period(self) -> Period | None:
         return self.dataset.manifest.test_period
 
+    @property
+    def is_public(self) -> bool:
+        """Whether the protocol asks to show histories, and the counts are its published split's."""
+        manifest = self.dataset.manifest
+        paper = (manifest.protocol or {}).get("paper", {})
+        return bool(manifest.published_split and paper.get("show_histories"))
+
     def fairness(self) -> dict[str, str]:
         counts = self.dataset.counts
         if counts.train_clicks + counts.test_clicks > _CHECKED_CLICKS:

@@ -1,29 +1,61 @@
 """What a report says of each file of predictions: how it was read, and what is suspect in it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from math import inf
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting, spell
-from sessrec_spark.evaluation.alignment import Evidence, suspicions
+from sessrec_spark.evaluation.alignment import ENOUGH_TO_TELL, Evidence, Suspicion, suspicions
 from sessrec_spark.evaluation.audit import CHECK_KEYS
+from sessrec_spark.evaluation.clocks import Clock, clock_suspicions
 from sessrec_spark.evaluation.matching import ServingTimes, Unmatched
 from sessrec_spark.evaluation.matrix import ALL_SCORES
 from sessrec_spark.evaluation.runs import Run
 from sessrec_spark.evaluation.truth import Truth, skipped_files
-from sessrec_spark.metrics.exposure import Exposure
 from sessrec_spark.predictions.keys import BY_POSITION
-from sessrec_spark.predictions.reading import ModelLabels
+from sessrec_spark.predictions.reading import LABEL, ModelLabels
 from sessrec_spark.reports.model import Diagnostics, ServedLists
 
-_ENOUGH_TO_TELL = 30  # lists
+_USUAL_TOP = 20
 
 
-def diagnose(truth: Truth, run: Run) -> Diagnostics:
-    """Refuses predictions that look misaligned and give no other proof of their alignment."""
+def screen(truth: Truth, run: Run) -> None:
+    """Refuse the faults that may also leave examples without a list, or give them two."""
+    late, found = run.tally[Unmatched].unasked, run.found
+    if late and found.guessed_time:
+        problem = (
+            f"{found.guessed_time} may say when each list was served, and by it {late:,} lists "
+            "came after their target"
+        )
+        remedy = (
+            f"If so, add {setting('columns.time', found.guessed_time)}; if not, drop that column"
+        )
+        raise InputError(problem, remedy, run.path)
+    if found.layout == "scores":  # two models' rows would blend into one list
+        for one in _mixtures(run):
+            raise InputError(one.problem, one.remedy, run.path)
+    _refuse(_feed_suspicions(run), run, is_accepted=truth.options.accept_suspect)
+    if _late_lists(run) and run.audit.missing and truth.options.missing == "error":
+        problem = f"{late:,} lists were served at or after their target's time, and cannot score"
+        remedy = (
+            f"Use {setting('missing', 'miss')} to score their examples as 0, "
+            "or drop the time column if it does not say when a list was served"
+        )
+        raise InputError(problem, remedy, run.path)
+
+
+def diagnose(truth: Truth, run: Run, ks: Sequence[int]) -> Diagnostics:
+    """Describe a run for a report with these cut-offs, or refuse it if its figures look wrong."""
     audit, unmatched = run.audit, run.tally[Unmatched]
     _require_possible_ranks(truth, run)
+    suspect = [*_feed_suspicions(run), *_misalignments(truth, run), *_other_rules(truth, run)]
+    _refuse(suspect, run, is_accepted=truth.options.accept_suspect)
+    warnings = [f"{one.problem[0].upper()}{one.problem[1:]}. {one.remedy}." for one in suspect]
+    if not suspect:
+        warnings += _weak_signs(truth, run)
+    warnings += _irregularities(truth, run)
     used = audit.examples - audit.missing.count
     served = ServedLists(
         used=used, replaced=max(audit.lists - used, 0), unfollowed=unmatched.unasked
@@ -39,8 +71,8 @@ def diagnose(truth: Truth, run: Run) -> Diagnostics:
         examples=audit.examples,
         missing=audit.missing.count,
         unknown=unmatched.unknown.count,
-        empty_lists=audit.empty_lists,
-        short_lists=audit.short_lists,
+        empty_lists=audit.shorter_than(1),
+        short_lists=audit.shorter_than(max(ks)),
         longest_list=audit.longest_list.value,
         lists_with_repeats=audit.lists_with_repeats,
         tied_targets=audit.tied_targets,
@@ -52,10 +84,7 @@ def diagnose(truth: Truth, run: Run) -> Diagnostics:
         served=served if run.found.key.is_served else None,
         parameters=run.opened.model.get("parameters", {}),
         is_tuned=run.opened.model.get("is_tuned", False),
-        warnings=[
-            spell(one)
-            for one in (*_misalignments(truth, run), *_mixtures(run), *_irregularities(truth, run))
-        ],
+        warnings=list(map(spell, warnings)),
     )
 
 
@@ -68,13 +97,18 @@ def has_full_ranks(truth: Truth, run: Run) -> bool:
     return run.found.layout == "full-rank" or is_whole
 
 
-def looks_sampled(truth: Truth, run: Run) -> bool:
-    """A model's own top items miss some targets. A target with its negatives never does."""
-    is_longer = run.audit.longest_list.value > max(truth.options.k)
-    always_holds = run.audit.found == run.audit.examples >= _ENOUGH_TO_TELL
-    return (
-        is_longer and always_holds and bool(truth.catalog_size) and not has_full_ranks(truth, run)
-    )
+def reach_of(truth: Truth, run: Run) -> float:
+    """Return the largest cut-off that a run's lists can answer.
+
+    It has no limit for full ranks, nor for a run without any item, which scores 0 at every k.
+    """
+    return inf if has_full_ranks(truth, run) else run.audit.longest_list.value or inf
+
+
+def _refuse(suspect: Iterable[Suspicion], run: Run, *, is_accepted: bool) -> None:
+    for one in () if is_accepted else suspect:
+        accept = f"; if the file is right as it is, add {setting('accept_suspect', True)}"
+        raise InputError(one.problem, one.remedy + accept, run.path)
 
 
 def _require_possible_ranks(truth: Truth, run: Run) -> None:
@@ -88,74 +122,134 @@ def _require_possible_ranks(truth: Truth, run: Run) -> None:
         raise InputError(problem, remedy, run.path)
 
 
-def _misalignments(truth: Truth, run: Run) -> Iterator[str]:
+def _mixtures(run: Run) -> Iterator[Suspicion]:
+    for name in run.tally[ModelLabels].varying:
+        problem = f"its {name} column has several values, so the figures are of a mixture"
+        remedy = (
+            "Give each model's rows apart, or if they answer different examples, "
+            f"add {setting('by', name)} to get the figures of each"
+        )
+        yield Suspicion(problem, remedy)
+
+
+def _feed_suspicions(run: Run) -> Iterator[Suspicion]:
+    """Find signs that a file holds several feeds of lists, or has a clock of its own."""
+    audit = run.audit
+    yield from _mixtures(run)
+    lacks_most = audit.missing.count > audit.examples / 2
+    yield from clock_suspicions(run.tally[Clock], run.found.key, lacks_most=lacks_most)
+    is_labelled = any(name.startswith(LABEL) for name in run.schema.names)
+    if audit.ambiguous >= (1 if is_labelled else max(ENOUGH_TO_TELL, audit.examples / 10)):
+        problem = f"{audit.ambiguous:,} examples were served different lists at one instant"
+        yield Suspicion(problem, "Give the lists of one model and one place on the page")
+
+
+def _misalignments(truth: Truth, run: Run) -> Iterator[Suspicion]:
+    if run.is_baseline and not run.is_mirrored:
+        return
     other_order = None
-    if truth.example_order and (run.opened.reading.rows or not run.found.is_verified):
+    if truth.example_order and run.found.key.id == col.EXAMPLE_ID:
         is_longest = (truth.example_order == "longest-first") != run.is_mirrored
         other_order = "shortest-first" if is_longest else "longest-first"
-    evidence, shown, ids = run.tally[Evidence], run.tally[Exposure], run.matcher.items.ids
-    found = list(
-        suspicions(evidence, shown, ids=ids, other_order=other_order, keyless=run.is_keyless)
+    yield from suspicions(
+        run.tally[Evidence],
+        foreign=run.foreign,
+        ids=run.matcher.items.ids,
+        is_served=run.found.key.is_served or run.found.has_times,
+        other_order=other_order,
     )
-    for one in found:
-        if one.is_fatal and not truth.options.accept_suspect:
-            accept = setting("accept_suspect", True)
-            remedy = f"{one.remedy}; if the file is right as it is, add {accept}"
-            raise InputError(one.problem, remedy, run.path)
-        yield f"{one.problem[0].upper()}{one.problem[1:]}. {one.remedy}."
-    if run.exposure.unknown_items and not found:
+    if _has_shifted_keys(run):
+        problem = (
+            f"every key looks shifted by one: {run.audit.missing} have no prediction, "
+            f"and {run.tally[Unmatched].unknown} no example"
+        )
+        yield Suspicion(problem, CHECK_KEYS)
+
+
+def _has_shifted_keys(run: Run) -> bool:
+    """Return whether the keys lack one end of the truth's range, and go one past the other."""
+    missing, unknown = run.audit.missing, run.tally[Unmatched].unknown
+    if not missing or missing.count != unknown.count or run.audit.examples < ENOUGH_TO_TELL:
+        return False
+    if run.found.key == BY_POSITION:
+        return missing.count > 1 and all(name.endswith(" position 1") for name in missing.first)
+    ends = [int(name) for name in missing.first + unknown.first if name.lstrip("-").isdecimal()]
+    return missing.count == 1 and len(ends) == 2 and abs(ends[0] - ends[1]) == run.audit.examples
+
+
+def _other_rules(truth: Truth, run: Run) -> Iterator[Suspicion]:
+    """Find signs that the figures would not be those that the report calls them."""
+    options, audit = truth.options, run.audit
+    if _looks_sampled(truth, run) and not options.fixed_negatives:
+        problem = (
+            f"every list holds its target among {audit.longest_list.value:,} items, "
+            "as if the others were sampled negatives"
+        )
+        yield Suspicion(problem, f"Add {setting('fixed_negatives', True)} to label the figures")
+    if run.found.layout == "scores" and audit.lists_with_repeats:
+        problem = (
+            f"in {audit.lists_with_repeats:,} examples an item has several scored rows, "
+            "and each would take a place"
+        )
+        yield Suspicion(problem, "Give the rows of one day or run, with each item once in a list")
+    if options.exclude_seen and run.found.layout == "full-rank":
+        problem = "seen items cannot be taken out of a rank, so it must be without them already"
+        yield Suspicion(problem, f"Give lists or scores, or leave {setting('exclude_seen')} out")
+
+
+def _looks_sampled(truth: Truth, run: Run) -> bool:
+    """A model's own top items miss some targets. A target with its negatives never does."""
+    audit, evidence, longest = run.audit, run.tally[Evidence], run.audit.longest_list.value
+    is_round_plus_one = longest > 1 and longest % 10 == 1
+    if not (is_round_plus_one or longest > max(_USUAL_TOP, *truth.options.k)):
+        return False
+    always_holds = audit.found == audit.examples - audit.missing.count >= ENOUGH_TO_TELL
+    if not always_holds or evidence.anywhere < evidence.lists:
+        return False
+    if run.is_baseline or has_full_ranks(truth, run):
+        return False
+    if truth.catalog_size:
+        return longest < 0.9 * truth.catalog_size  # the rest may be the seen items
+    # Lists of a whole catalog have the same items, or else lengths that vary with what was seen.
+    return len(evidence.contents) > 1 and len({size for size, _ in evidence.contents}) == 1
+
+
+def _late_lists(run: Run) -> int:
+    """Count the lists that name their example, and were served too late for it."""
+    is_checked = run.found.has_times and not run.found.key.is_served
+    return run.tally[Unmatched].unasked if is_checked else 0
+
+
+def _weak_signs(truth: Truth, run: Run) -> Iterator[str]:
+    """Describe what a reader may want to check, though the tests for a fault found none."""
+    audit, last = run.audit, run.tally[ServingTimes].last.value
+    if run.exposure.unknown_items:
         share = f"{run.exposure.unknown_items:,} of the {run.exposure.listed:,} listed ids"
         yield f"{share} are not candidates; they keep their places."
-    yield from _served_out_of_step(truth, run)
-    if not run.audit.found and not found and not _is_unanswered(run):
+    if last and truth.period and audit.missing.count > audit.examples / 2:
+        yield (
+            "Most examples have no list that was served in time. The last list is of "
+            f"{datetime.fromtimestamp(last // 10**6, UTC):%F %T} UTC, and the last test click of "
+            f"{truth.period.last:%F %T}. Check the clock, the unit of time and the session ids."
+        )
+    if not audit.found and audit.missing.count < audit.examples:
         yield "No list holds its target. Check that its ids are written as the truth's are."
-    if run.audit.missing.count == run.tally[Unmatched].unknown.count > 0:
+    if audit.missing.count == run.tally[Unmatched].unknown.count > 0:
         yield f"As many predictions are unknown as examples are missing. {CHECK_KEYS}."
 
 
-def _is_unanswered(run: Run) -> bool:
-    return run.found.key.is_served and run.audit.missing.count == run.audit.examples
-
-
-def _served_out_of_step(truth: Truth, run: Run) -> Iterator[str]:
-    times, audit = run.tally[ServingTimes], run.audit
-    if times.early > audit.lists / 2:
-        yield (
-            f"{times.early:,} of {audit.lists:,} lists were served before the click that has their "
-            "request's id. If that id names the list that led to the click, join by time instead: "
-            f"add {setting('columns.time', 'NAME')}."
-        )
-    if times.last.value and truth.period and audit.missing.count > audit.examples / 2:
-        last = datetime.fromtimestamp(times.last.value // 10**6, UTC)
-        yield (
-            "Most examples have no list that was served in time. The last list is of "
-            f"{last:%F %T} UTC, and the last test click of {truth.period.last:%F %T}. "
-            "Check the clock, the unit of time and the session ids."
-        )
-
-
-def _mixtures(run: Run) -> Iterator[str]:
-    if name := run.tally[ModelLabels].varying:
-        yield (
-            f"Its {name} column has several values, and the figures are of their mixture. "
-            "To compare models, give each one's rows apart."
-        )
-    if run.found.layout == "scores" and (repeating := run.audit.lists_with_repeats):
-        yield (
-            f"In {repeating:,} examples an item has several scored rows, and each takes a place. "
-            "If those are of several days or runs, give one of them."
-        )
-
-
 def _irregularities(truth: Truth, run: Run) -> Iterator[str]:
-    options, audit, longest = truth.options, run.audit, run.audit.longest_list.value
-    if (beyond := [k for k in options.k if k > longest]) and not (
-        has_full_ranks(truth, run) or _is_unanswered(run)
-    ):
+    options, audit, reach = truth.options, run.audit, reach_of(truth, run)
+    if beyond := [k for k in options.k if k > reach]:
+        fate = "are a lower bound"
+        if not options.keeps_every_k(truth.expected.goals):
+            fate = f"would be a lower bound, and are left out unless {setting('ks')} asks for them"
         yield (
-            f"No list reaches k = {beyond[0]} (the longest has {longest}), "
-            "so the figures from there on are a lower bound."
+            f"No list reaches k = {beyond[0]} (the longest has {reach}), "
+            f"so the figures from there on {fate}."
         )
+    if late := _late_lists(run):
+        yield f"{late:,} lists were served at or after their target's time, and do not score."
     if run.found.key == BY_POSITION and truth.positions_may_shift:
         yield (
             "The dataset has repeated rows or tied times, so a serving system may have counted "
@@ -163,13 +257,6 @@ def _irregularities(truth: Truth, run: Run) -> Iterator[str]:
         )
     if audit.ambiguous:
         yield f"{audit.ambiguous:,} examples were served several lists at once; the worst counts."
-    if looks_sampled(truth, run) and not options.fixed_negatives:
-        yield (
-            f"Every list holds its target among {longest:,} items, as if the others were sampled "
-            f"negatives. If so, add {setting('fixed_negatives', True)} to label the figures."
-        )
-    if options.exclude_seen and run.found.layout == "full-rank":
-        yield "Seen items cannot be taken out of a rank; it is taken to be without them already."
     if run.opened.model.get("exclude_seen") and not options.exclude_seen:
         yield "This baseline left the prefix's items out of its lists."
     if run.opened.reading.best_score and col.BEST_RANK not in run.schema.names:

@@ -1,12 +1,17 @@
 """A truth and some predictions in, a report's content and every example's scores out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from typing import Any
 
-from sessrec_spark.core import console
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sessrec_spark.core import console, ragged
+from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets.manifest import is_dataset
 from sessrec_spark.datasets.store import open_dataset
 from sessrec_spark.engine.blocks import Blocks
@@ -14,8 +19,10 @@ from sessrec_spark.engine.choice import CATALOG_PREFIX
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.engine.storage import join, name_of
 from sessrec_spark.evaluation import runs as joining
+from sessrec_spark.evaluation.audit import column
+from sessrec_spark.evaluation.cut_offs import choose_cut_offs
 from sessrec_spark.evaluation.dataset_truth import DatasetTruth, describe
-from sessrec_spark.evaluation.diagnostics import diagnose
+from sessrec_spark.evaluation.diagnostics import diagnose, reach_of, screen
 from sessrec_spark.evaluation.explanations import explain
 from sessrec_spark.evaluation.findings import Findings, across_folds, add_means
 from sessrec_spark.evaluation.inputs import Given, expand, open_predictions
@@ -26,8 +33,12 @@ from sessrec_spark.evaluation.scores import Scores
 from sessrec_spark.evaluation.scoring import Scoring
 from sessrec_spark.evaluation.truth import PlainTruth, Truth
 from sessrec_spark.metrics.estimates import Estimate
+from sessrec_spark.metrics.segments import Segment
 from sessrec_spark.metrics.summary import OTTO_SCORE, Estimates, Measure, Summary, Topic, add_up
+from sessrec_spark.predictions.reading import LABEL, names_a_model
 from sessrec_spark.predictions.source import Reading
+from sessrec_spark.predictions.truth import SPELLINGS
+from sessrec_spark.readers.formats import open_table
 from sessrec_spark.reports.model import MEAN, DatasetInfo, Diagnostics, Provenance, Report
 
 _EXPLAINED_PAIRS = 15
@@ -63,7 +74,8 @@ def evaluate(
         require_model(options.reference, list(models), "the reference")
     truths, whole = open_truths(engine, truth, options, name)
     folds = [one.info.fold for one in truths]
-    found = [_findings(score(one, given, shared, folds), models, scores) for one in truths]
+    by = [name for name in options.by if names_a_model(name)]
+    found = [_findings(score(one, given, shared, folds, by), models, scores) for one in truths]
     (whole or truths[-1].info).checks = truths[-1].fairness()
     if whole:
         whole.convention = truths[0].info.convention
@@ -87,26 +99,49 @@ def open_truths(
     """One truth; or a collection's, and the description of their mean."""
     is_path = isinstance(data, str) and not data.startswith(CATALOG_PREFIX)
     if not is_path or not is_dataset(engine.storage, data):
+        if wanted := {name: [name] for name in options.by if names_a_model(name)}:
+            options = _for_truth(options, open_table(engine, data, "truth", SPELLINGS).find(wanted))
         return [PlainTruth.open(engine, data, options, name)], None
     whole = open_dataset(engine.storage, data)
     name = name or whole.manifest.name
     truths = []
     for child, fold in whole.folds().items():
         info = describe(fold.manifest, join(data, child), name, name_of(child))
-        truths.append(DatasetTruth.open(engine, fold, options, info))
+        truths.append(
+            DatasetTruth.open(engine, fold, _for_truth(options, fold.manifest.kept), info)
+        )
     is_collection = whole.manifest.kind == "collection"
     return truths, describe(whole.manifest, data, name, MEAN) if is_collection else None
 
 
-def score(truth: Truth, given: Sequence[Given], shared: Reading, folds: list[str]) -> Scored:
+def _for_truth(options: Evaluation, columns: Collection[str]) -> Evaluation:
+    """Leave out of `by` the model columns that the truth lacks, since the lists may have them."""
+    by = tuple(name for name in options.by if name in columns or not names_a_model(name))
+    return options.model_copy(update={"by": by})
+
+
+def score(
+    truth: Truth, given: Sequence[Given], shared: Reading, folds: list[str], by: Sequence[str] = ()
+) -> Scored:
+    """Join and check one dataset or fold. `by` names model columns that the lists may differ in."""
     engine, options, info = truth.engine, truth.options, truth.info
     opened = [
         open_predictions(engine, one, shared, truth.expected, info.fold, folds) for one in given
     ]
     with console.step("Reading the truth"):
         examples = truth.load(is_replayed=any(one.is_replayed for one in opened))
-    joined = joining.join(truth, examples, opened, shared.rows)
-    diagnostics = [diagnose(truth, run) for run in joined.runs]
+    joined = joining.join(truth, examples, opened, shared.rows, by, partial(screen, truth))
+    of_lists = [Segment(name) for name in by if name not in options.by]
+    for segment in of_lists:
+        joined = _with_segment(joined, segment)
+    cut_offs = choose_cut_offs(
+        options.k,
+        {run.name: reach_of(truth, run) for run in joined.runs},
+        keeps_all=options.keeps_every_k(truth.expected.goals),
+        is_fold=bool(info.fold),
+    )
+    reported = [k for k in cut_offs.ks if any(cut_offs.has(run.name, k) for run in joined.runs)]
+    diagnostics = [diagnose(truth, run, reported) for run in joined.runs]
     info.notes += [*examples.notes, *options.notes(has_several=examples.has_several)]
     info.convention = options.convention if examples.has_several else None
     if options.sampled:
@@ -115,9 +150,9 @@ def score(truth: Truth, given: Sequence[Given], shared: Reading, folds: list[str
         [run.name for run in joined.runs],
         [run.name for run in joined.runs if run.audit.tied_targets],
         joined.schema,
-        options.k,
+        cut_offs,
         examples.cluster,
-        examples.segments,
+        examples.segments + of_lists,
         truth.expected.goals,
         examples.has_several,
         options.convention if examples.has_several else "trec",
@@ -128,16 +163,31 @@ def score(truth: Truth, given: Sequence[Given], shared: Reading, folds: list[str
     return Scored(truth, joined, diagnostics, scoring, blocks)
 
 
+def _with_segment(joined: Joined, segment: Segment) -> Joined:
+    """Group the examples by a column of their lists. Several runs' values are put together."""
+    names = [column(run, LABEL + segment.name) for run in range(len(joined.runs))]
+    names = [name for name in names if name in joined.schema.names]
+    if not names:
+        problem = f"neither the truth nor the predictions have a column {segment.name!r}"
+        raise InputError(problem, f"Correct {setting('by')}")
+
+    def add(rows: pa.Table) -> pa.Table:
+        labels = pc.binary_join_element_wise(*(rows[name] for name in names), " / ")
+        return ragged.with_columns(rows, {segment.column: labels})
+
+    schema = joined.schema.append(pa.field(segment.column, pa.string()))
+    return replace(joined, rows=joined.rows.map(add), schema=schema)
+
+
 def _findings(scored: Scored, models: dict[str, list[str]], scores: Scores) -> Findings:
     truth, scoring, options = scored.truth, scored.scoring, scored.truth.options
     pairs = list(combinations(models, 2))
     if options.reference:
         pairs = [(model, options.reference) for model in models if model != options.reference]
-    main = [
-        Measure(metric.name, k) for metric in scoring.metrics if metric.is_main for k in options.k
-    ]
+    cut_offs = scoring.cut_offs
+    main = [Measure(one.name, k) for one in scoring.metrics(0) if one.is_main for k in cut_offs.ks]
     headline = ("recall", "ndcg", "hr") if scoring.has_several else ("hr", "mrr")
-    tested = [Measure(name, max(options.k)) for name in headline]
+    tested = [Measure(name, cut_offs.shared) for name in headline]
     means = {model: own for model, own in models.items() if len(own) > 1}
     summary = Summary(main, tested, means, pairs, per_session=options.average == "session")
     with console.step("Computing metrics and intervals"):
@@ -145,15 +195,22 @@ def _findings(scored: Scored, models: dict[str, list[str]], scores: Scores) -> F
             scores.add(scored.blocks, scoring, partial(scoring.sums, summary=summary))
         )
         for run in scored.joined.runs:
-            estimates[Topic(run.name)] |= _exposure(run, options.k, scored.joined.count)
+            estimates[Topic(run.name)] |= _exposure(run, cut_offs.ks, scored.joined.count)
         add_means(estimates, means)
         if scoring.wants_otto_score and OTTO_SCORE not in estimates[Topic(scoring.runs[0])]:
             truth.info.notes.append("There is no OTTO score: one of its goals has no example.")
+        estimates = cut_offs.limit(estimates, means)
         first_run = {model: scoring.runs.index(own[0]) for model, own in models.items()}
         chosen = [
             (first_run[a], first_run[b]) for a, b in _worth_explaining(pairs, estimates, tested[0])
         ]
-        explanations = explain(scored.joined, chosen, max(options.k), truth.info) if chosen else []
+        is_public = isinstance(truth, DatasetTruth) and truth.is_public
+        with_cases = options.show_histories or is_public
+        explanations = []
+        if chosen:
+            explanations = explain(
+                scored.joined, chosen, cut_offs.shared, truth.info, with_cases=with_cases
+            )
     return Findings(
         truth.info, estimates, means, scoring.segments, scored.diagnostics, explanations
     )
@@ -165,8 +222,14 @@ def _exposure(run: Run, ks: Sequence[int], examples: int) -> dict[Measure, Estim
     supports, shown = run.matcher.candidates[1], run.exposure
     # Lists served twice at one instant are both in the sum.
     lists = max(examples, shown.lists + run.audit.missing.count * (examples == run.audit.examples))
-    values = {Measure("coverage", k): shown.covered(k) / len(supports) for k in ks}
-    values |= {Measure("popularity", k): shown.mean_support(k) / supports.max() / lists for k in ks}
+    # A cut-off below those that were counted shows the same items, if no list is longer.
+    counted = {k: max(k, min(run.matcher.ks)) for k in ks}
+    counted = {k: at for k, at in counted.items() if k == at or k >= run.audit.longest_list.value}
+    values = {
+        Measure("coverage", k): shown.covered(at) / len(supports) for k, at in counted.items()
+    }
+    for k, at in counted.items():
+        values[Measure("popularity", k)] = shown.mean_support(at) / supports.max() / lists
     return {measure: Estimate(float(value), examples) for measure, value in values.items()}
 
 

@@ -21,9 +21,9 @@ _ITEMS_EACH_WAY, _CASES_EACH_WAY = 5, 2
 
 
 def explain(
-    joined: Joined, pairs: Sequence[tuple[int, int]], k: int, info: DatasetInfo
+    joined: Joined, pairs: Sequence[tuple[int, int]], k: int, info: DatasetInfo, *, with_cases: bool
 ) -> list[Explanation]:
-    """`pairs` are of runs, by their numbers."""
+    """Explain pairs of runs, given by their numbers. The cases show visitors' own clicks."""
     runs = range(len(joined.runs))
     names = [f"hits{run}" for run in runs]
 
@@ -38,11 +38,11 @@ def explain(
         return sums.rename_columns([name.removesuffix("_sum") for name in sums.column_names])
 
     def by_target(rows: pa.Table) -> pa.Table:
-        targets, ranks = (
-            targets_of(rows).flatten(),
-            RANKS if col.TARGETS in rows.column_names else col.RANK,
-        )
-        counts = {name: hits(rows, run, ranks) for run, name in enumerate(names)}
+        targets, counts = targets_of(rows).flatten(), {}
+        for run, name in enumerate(names):
+            # A full rank has no RANKS, and is accepted only where each example has one target.
+            has_each = column(run, RANKS) in rows.column_names
+            counts[name] = hits(rows, run, RANKS if has_each else col.RANK)
         return summed(
             pa.table({col.TARGET: targets, "examples": np.ones(len(targets), np.int64)} | counts)
         )
@@ -71,7 +71,7 @@ def explain(
         return found
 
     items = joined.rows.map(by_target).group_by(col.TARGET).collect(leading_items)
-    shown = joined.rows.collect(cases)
+    shown = joined.rows.collect(cases) if with_cases else []
     return [
         Explanation(
             dataset=info.dataset,

@@ -85,6 +85,8 @@ class Findings:
         if not (shares[0] and shares[1]):
             return {}
         wins, losses = (round(share.value * share.examples) for share in filter(None, shares))
+        if measure.metric == "hr" and (wins - losses) * self.estimates[topic][measure].value < 0:
+            return {}  # the test weighs sessions equally, and these count examples
         return {"wins": wins, "losses": losses, "ties": shares[0].examples - wins - losses}
 
     def _add_segments(self, report: rows.Report) -> None:
@@ -133,7 +135,7 @@ class Findings:
             flipped = [
                 f"{full.metric}@{full.k}"
                 for full in of_a
-                if (sampled := Measure(f"sampled_{full.metric}", full.k)) in of_a
+                if (sampled := Measure(f"sampled_{full.metric}", full.k)) in of_a.keys() & of_b
                 and (of_a[full].value - of_b[full].value)
                 * (of_a[sampled].value - of_b[sampled].value)
                 < 0
@@ -145,8 +147,8 @@ class Findings:
 
 def across_folds(folds: Sequence[Findings], info: rows.DatasetInfo) -> Findings:
     estimates = {
-        topic: {m: mean_of([fold.estimates[topic][m] for fold in folds]) for m in measures}
-        for topic, measures in folds[0].estimates.items()
+        topic: _means([fold.estimates[topic] for fold in folds])
+        for topic in folds[0].estimates
         if topic.kind in ("mean", "curve") and topic.segment is None
     }
     return Findings(info, estimates, folds[0].means)
@@ -155,9 +157,15 @@ def across_folds(folds: Sequence[Findings], info: rows.DatasetInfo) -> Findings:
 def add_means(estimates: Estimates, means: Mapping[str, Sequence[str]]) -> None:
     """Give a model of several runs the figures that only its runs have, such as coverage."""
     for model, runs in means.items():
-        for measure, first in estimates[Topic(runs[0])].items():
-            mean = mean_of([estimates[Topic(run)][measure] for run in runs])
-            estimates[Topic(model)].setdefault(measure, Estimate(mean.value, first.examples))
+        for measure, mean in _means([estimates[Topic(run)] for run in runs]).items():
+            examples = mean.examples // len(runs)
+            estimates[Topic(model)].setdefault(measure, Estimate(mean.value, examples))
+
+
+def _means(parts: Sequence[Mapping[Measure, Estimate]]) -> dict[Measure, Estimate]:
+    """Return the mean of each measure that all the parts have."""
+    shared = [measure for measure in parts[0] if all(measure in part for part in parts)]
+    return {measure: mean_of([part[measure] for part in parts]) for measure in shared}
 
 
 def _adjusted(tests: list[Any], family_of: Any) -> Iterable[Any]:

@@ -17,7 +17,7 @@ from sessrec_spark.engine.blocks import Block, Blocks, hashes, total
 from sessrec_spark.engine.exchange import Route
 from sessrec_spark.evaluation import examples as ex
 from sessrec_spark.evaluation.items import Items
-from sessrec_spark.predictions.keys import BY_GOAL, BY_SESSION, DETAIL, ID, Key
+from sessrec_spark.predictions.keys import BY_GOAL, BY_SESSION, DETAIL, ID, SERVED_AT, Key
 from sessrec_spark.predictions.reading import CODE, with_code
 from sessrec_spark.predictions.values import renest
 
@@ -52,7 +52,7 @@ def build(examples: ex.Examples, key: Key, items: Items, path: str, *, shows: bo
         columns |= {
             name: _named(ragged.whole(rows[name]), items) for name in _ITEM_COLUMNS if name in names
         }
-        others = [ex.END, ex.LAST_REPEATS] + [ex.ANSWERED_AT, col.POSITION] * key.is_served
+        others = [ex.END, ex.LAST_REPEATS, ex.ANSWERED_AT] + [col.POSITION] * key.is_served
         columns |= {name: rows[name] for name in others if name in names}
         if shows:
             columns[IS_SHOWN] = hashes(rows[col.EXAMPLE_ID]) % stride == 0
@@ -103,13 +103,17 @@ def locate(rows: pa.Table, index: pa.Table, key: Key) -> tuple[Integers, Mask]:
             rows[DETAIL].to_numpy(),
             np.searchsorted(codes, wanted),
         )
-        at = _last_up_to(details, asked, first, at + 1)
+        at = last_up_to(details, asked, first, at + 1)
         at = np.where(is_known, np.maximum(at, first), at) if key.is_request else at
         is_found = is_known & (at >= first) & (key.is_served or details[at] == asked)
     if key.is_served and DETAIL in rows.column_names:
         is_found = is_found & (rows[DETAIL].to_numpy() < index[ex.ANSWERED_AT].to_numpy()[at])
+    is_late = np.zeros(len(rows), bool)
+    if SERVED_AT in rows.column_names:
+        is_late = is_found & (rows[SERVED_AT].to_numpy() >= index[ex.ANSWERED_AT].to_numpy()[at])
     # OTTO's submissions answer every goal of a session, also those that have no target.
-    return np.where(is_found, at, -1), (is_known & (key == BY_GOAL)) | key.is_served
+    is_normal = (is_known & (key == BY_GOAL)) | key.is_served | is_late
+    return np.where(is_found & ~is_late, at, -1), is_normal
 
 
 def key_names(rows: pa.Table, key: Key) -> pa.Array:
@@ -121,7 +125,7 @@ def key_names(rows: pa.Table, key: Key) -> pa.Array:
     )
 
 
-def _last_up_to(values: Integers, limits: Integers, low: Integers, high: Integers) -> Integers:
+def last_up_to(values: Integers, limits: Integers, low: Integers, high: Integers) -> Integers:
     """A binary search in each sorted range. It gives `low` - 1 if all are above the limit."""
     while (is_open := low < high).any():
         middle = (low + high) // 2

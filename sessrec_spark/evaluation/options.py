@@ -48,6 +48,10 @@ class Evaluation(Settings):
             )
         return self
 
+    def keeps_every_k(self, goals: Sequence[str]) -> bool:
+        """Return whether the cut-offs were chosen: by the user, or by the rules of OTTO's goals."""
+        return "k" in self.model_fields_set or bool(goals)
+
     def notes(self, *, has_several: bool) -> list[str]:
         """On the settings that have no effect."""
         idle = {

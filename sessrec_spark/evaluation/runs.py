@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 
+import numpy as np
 import pyarrow as pa
 
 from sessrec_spark.core import columns as col
@@ -15,6 +16,8 @@ from sessrec_spark.engine.blocks import Block, Blocks, total
 from sessrec_spark.engine.exchange import Meeting
 from sessrec_spark.evaluation import index as indexing
 from sessrec_spark.evaluation.audit import Audit, Audits, ByRun, audit, column, side_by_side
+from sessrec_spark.evaluation.clocks import read_clock
+from sessrec_spark.evaluation.dataset_truth import DatasetTruth
 from sessrec_spark.evaluation.examples import ANSWERED_AT, Examples
 from sessrec_spark.evaluation.index import SLOT, Index
 from sessrec_spark.evaluation.inputs import Opened
@@ -25,7 +28,7 @@ from sessrec_spark.evaluation.truth import Truth
 from sessrec_spark.metrics.exposure import Exposure
 from sessrec_spark.predictions.keys import ASKED_AT, BY_EXAMPLE, BY_ROW, DETAIL, MIRRORED_ID, Key
 from sessrec_spark.predictions.matrices import Matrix
-from sessrec_spark.predictions.reading import Recognised, recognise, require_one_model
+from sessrec_spark.predictions.reading import LABEL, Recognised, recognise
 from sessrec_spark.readers.sources import RowCounts
 from sessrec_spark.readers.summary import InputSummary
 
@@ -46,6 +49,7 @@ class Run:
     input: InputSummary
     audit: Audit = field(default_factory=Audit)
     exposure: Exposure = field(default_factory=Exposure)  # of the lists that are scored
+    foreign: float = 0  # the share of listed ids that the dataset lacks, exact if above a half
 
     @property
     def name(self) -> str:
@@ -58,6 +62,11 @@ class Run:
     @property
     def is_keyless(self) -> bool:
         return self.found.key == BY_ROW
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether sessrec made these lists itself."""
+        return bool(self.opened.model)
 
     @property
     def is_mirrored(self) -> bool:
@@ -73,9 +82,22 @@ class Joined:
 
 
 def join(
-    truth: Truth, examples: Examples, opened: Sequence[Opened], rows: col.ExampleOrder | None
+    truth: Truth,
+    examples: Examples,
+    opened: Sequence[Opened],
+    rows: col.ExampleOrder | None,
+    by: Sequence[str],
+    screen: Callable[[Run], None],
 ) -> Joined:
-    """`rows` is the order of every keyless file that does not state its own."""
+    """Put every model's ranks beside the examples.
+
+    `rows` is the order of a lone file, or of every keyless one that does not state its own. The
+    lists keep the model columns that `by` names. `screen` may refuse an audited run for a fault
+    that explains its missing predictions, before those are refused.
+    """
+    if rows and len(opened) == 1 and not opened[0].reading.rows:
+        reading = opened[0].reading.model_copy(update={"rows": rows})
+        opened, rows = [replace(opened[0], reading=reading)], None
 
     @cache
     def index(key: Key, ids: str) -> Index:
@@ -88,20 +110,26 @@ def join(
         with console.step(
             f"Scoring {one.name}" + f" on fold {truth.info.fold}" * bool(truth.info.fold)
         ):
-            runs.append(_match(truth, examples, one, rows, index))
+            runs.append(_match(truth, examples, one, rows, by, index))
     if rows and not any(run.is_keyless for run in runs):
         remedy = "Leave it out, or give it for the one model that is numbered in the other order"
         raise InputError(f"{setting('rows')} describes keyless files, and none is", remedy)
     if not (truth.expected.is_dataset or truth.expected.goals):
         index(BY_EXAMPLE, runs[0].matcher.items.ids)  # under any key, no example_id may come twice
-    joined = _audited(truth, examples, runs)
+    joined = _audited(truth, examples, runs, screen)
     is_thinned = joined.count < examples.count
     for number, run in enumerate(runs):
         has_unused = is_thinned or run.audit.lists > run.audit.examples - run.audit.missing.count
         needs_second_pass = has_unused and run.tally[Exposure].lists
-        run.exposure = (
-            _exposure(truth, examples, joined, number) if needs_second_pass else run.tally[Exposure]
-        )
+        run.exposure = run.tally[Exposure]
+        if needs_second_pass:
+            run.exposure = _exposure(truth, examples, joined, number, run.matcher)
+        if isinstance(truth, DatasetTruth) and 2 * run.exposure.unknown_items > run.exposure.listed:
+            # Items that are new in the test are no candidates, but their ids are the dataset's.
+            known = run.matcher.items.named(ragged.whole(truth.dataset.numbering[col.ITEM_ID]))
+            matcher = replace(run.matcher, candidates=(known, np.zeros(len(known), np.int64)))
+            shown = _exposure(truth, examples, joined, number, matcher)
+            run.foreign = shown.unknown_items / shown.listed
     return joined
 
 
@@ -110,6 +138,7 @@ def _match(
     examples: Examples,
     opened: Opened,
     rows: col.ExampleOrder | None,
+    by: Sequence[str],
     index: Callable[[Key, str], Index],
 ) -> Run:
     reading, data = opened.reading, opened.data
@@ -123,7 +152,7 @@ def _match(
             data, reading, truth, expected, examples.count, lambda: index(key, ids)
         )
     else:
-        found = recognise(data, reading, expected, opened.fold)
+        found = recognise(data, reading, expected, opened.fold, by)
         if found.key == BY_ROW and reading.ids is None and found.layout != "full-rank":
             raise InputError(
                 "a table without example_id needs to say what its ids are", SAY_IDS, data.path
@@ -136,15 +165,30 @@ def _match(
         raise InputError(problem, "Give lists of items", data.path)
     own = index(key, ids)
     matcher = Matcher(key, items, truth.options.k, own.empty, found.layout, items.candidates)
-    ranks = found.lists().look_up(own.blocks, own.route, matcher)
+    match = partial(_match_block, matcher, has_times=found.has_times)
+    ranks = found.lists().look_up(own.blocks, own.route, match)
     ranks = ranks.regroup(lambda rows: rows[SLOT].to_numpy() >> 32, examples.blocks.count).cache()
     outlines = ranks.outlines()
     tally = total(block.tally for block in outlines)
     if tally[RowCounts].bad:
         raise found.first_fault()
-    require_one_model(tally, found.layout, data.path)
     schema = outlines[0].rows.schema if outlines else _NO_RANKS
     return Run(opened, found, matcher, ranks, schema, tally, found.source.summary(tally))
+
+
+def _match_block(
+    matcher: Matcher, piece: Block, index: pa.Table | None, *, has_times: bool
+) -> Block:
+    """Match some lists, and add their model labels and the counts of their clock."""
+    matched = matcher(piece, index)
+    labels = [name for name in piece.rows.column_names if name.startswith(LABEL)]
+    if not (labels or has_times):
+        return matched
+    index = matcher.empty_index if index is None else index
+    at, _ = indexing.locate(piece.rows, index, matcher.key)
+    rows = ragged.with_columns(matched.rows, {n: piece.rows[n].filter(at >= 0) for n in labels})
+    clock = Tally(read_clock(piece.rows, index, at, matcher.key)) if has_times else Tally()
+    return Block(rows, matched.key, matched.tally + clock)
 
 
 def _row_key(truth: Truth, rows: col.ExampleOrder | None, path: str) -> Key:
@@ -154,7 +198,9 @@ def _row_key(truth: Truth, rows: col.ExampleOrder | None, path: str) -> Key:
     return BY_EXAMPLE if rows in (None, truth.example_order) else _MIRRORED
 
 
-def _audited(truth: Truth, examples: Examples, runs: list[Run]) -> Joined:
+def _audited(
+    truth: Truth, examples: Examples, runs: list[Run], screen: Callable[[Run], None]
+) -> Joined:
     options, empties = truth.options, [run.schema.empty_table() for run in runs]
     keys, depth = [run.matcher.key for run in runs], max(truth.options.k)
 
@@ -178,6 +224,7 @@ def _audited(truth: Truth, examples: Examples, runs: list[Run]) -> Joined:
     outlines = rows.outlines()
     for run, found in zip(runs, total(b.tally for b in outlines)[Audits].runs, strict=True):
         run.audit, unknown = found, run.tally[Unmatched].unknown
+        screen(run)
         run.audit.require_one_list_each(run.path)
         if run.is_keyless:
             run.audit.require_complete(
@@ -197,8 +244,10 @@ def _audited(truth: Truth, examples: Examples, runs: list[Run]) -> Joined:
     return Joined(runs, rows, outlines[0].rows.schema, count)
 
 
-def _exposure(truth: Truth, examples: Examples, joined: Joined, number: int) -> Exposure:
-    """Only now is it known which lists count, so they are read again to see what they show."""
+def _exposure(
+    truth: Truth, examples: Examples, joined: Joined, number: int, matcher: Matcher
+) -> Exposure:
+    """Read a run's lists again, and count the items of the scored ones only."""
     run, served_at = joined.runs[number], column(number, DETAIL)
     has_list = column(number, col.LIST_LENGTH)
 
@@ -212,7 +261,7 @@ def _exposure(truth: Truth, examples: Examples, joined: Joined, number: int) -> 
     few = replace(examples, blocks=joined.rows.map(scored))
     index = indexing.build(few, run.matcher.key, run.matcher.items, truth.info.path, shows=False)
     key = replace(run.matcher.key, is_request=False)  # only the lists of these instants
-    matcher = replace(run.matcher, key=key, empty_index=index.empty)
+    matcher = replace(matcher, key=key, empty_index=index.empty)
     return (
         run.found.lists()
         .look_up(index.blocks, index.route, matcher.exposure_alone)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -13,6 +14,7 @@ from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.blocks import Block
 from sessrec_spark.evaluation.audit import column
+from sessrec_spark.evaluation.cut_offs import CutOffs
 from sessrec_spark.evaluation.matching import NO_LIST
 from sessrec_spark.metrics import ranks as r
 from sessrec_spark.metrics import segments as seg
@@ -31,7 +33,7 @@ class Scoring:
     runs: Sequence[str]
     tied: Sequence[str]  # the runs whose ties need bounds
     schema: pa.Schema  # of the examples with every run's ranks
-    ks: Sequence[int]
+    cut_offs: CutOffs
     cluster: str
     segments: Sequence[seg.Segment]
     goals: Sequence[str]
@@ -41,8 +43,12 @@ class Scoring:
     fold: str
 
     @property
-    def metrics(self) -> list[Metric]:
-        return metrics_for(self._inputs(0))
+    def ks(self) -> Sequence[int]:
+        return self.cut_offs.ks
+
+    def metrics(self, run: int) -> list[Metric]:
+        """Return the metrics that a run's layout allows. All runs have the same main ones."""
+        return metrics_for(self._inputs(run))
 
     @property
     def wants_otto_score(self) -> bool:
@@ -93,7 +99,6 @@ class Scoring:
             rows[col.SESSION_ID] if self.cluster == col.SESSION_ID else pa.nulls(size)
         )
         shared |= {col.GOAL: rows[seg.GOAL.column]} if self.goals else {}
-        metrics = column_names(self._inputs(0), self.ks, main=True)
         for number, run in enumerate(self.runs):
             rank, length = (rows[column(number, n)].to_numpy() for n in (col.RANK, col.LIST_LENGTH))
             own = {col.MODEL: pa.repeat(run, size), col.RANK: pa.array(rank, mask=rank == 0)}
@@ -101,12 +106,19 @@ class Scoring:
                 col.LIST_LENGTH: length.clip(0),
                 col.STATUS: _STATUSES.take(length.clip(max=1) - NO_LIST),
             }
-            yield pa.table(shared | own | {name: rows[column(number, name)] for name in metrics})
+            for k in self.ks:
+                for name in column_names(self._inputs(number), [k], main=True):
+                    is_given = self.cut_offs.has(run, k)
+                    own[name] = rows[column(number, name)] if is_given else pa.nulls(size, "double")
+            yield pa.table(shared | own)
 
     def sums(self, block: Block, summary: Summary) -> list[Sums]:
-        rows, wanted = block.rows, [(metric, k) for metric in self.metrics for k in self.ks]
+        rows = block.rows
         is_first = ragged.run_starts(rows, self.cluster)
-        runs = {run: Values.of(rows, column(n, ""), wanted) for n, run in enumerate(self.runs)}
+        runs = {
+            run: Values.of(rows, column(n, ""), product(self.metrics(n), self.ks))
+            for n, run in enumerate(self.runs)
+        }
         groups = {one.name: ragged.whole(rows[one.column]) for one in self.segments}
         for name, values in groups.items():
             require_few_groups(name, len(values.unique()))

@@ -49,5 +49,8 @@ def sums(rows: pa.Table, labels: Sequence[str]) -> Iterator[Sums]:
     sizes = ragged.run_sizes(ragged.run_starts(rows, *labels))
     for part in map(rows.slice, ragged.offsets(sizes), sizes):
         topic = Topic("", group=tuple(part[label][0].as_py() for label in labels))
-        values = Values.of(part, "", metrics_in(rows.column_names))
+        wanted = metrics_in(rows.column_names)
+        # A model or fold has only nulls at a cut-off that its lists do not reach.
+        given = [(m, k) for m, k in wanted if part[m.column(k)].null_count < len(part)]
+        values = Values.of(part, "", given if labels and given else wanted)
         yield values.sums(topic, ragged.run_starts(part, CLUSTER))

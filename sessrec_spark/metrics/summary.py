@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from sessrec_spark.core import ragged
+from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.ragged import Floats, Integers, Mask
 from sessrec_spark.metrics.estimates import Estimate, blend, cluster_sums, combine, moments
 from sessrec_spark.metrics.registry import OTTO_K, OTTO_WEIGHTS, Metric
@@ -103,15 +104,11 @@ class Summary:
         for a, b in self.pairs:
             gaps = difference(topics[Topic(a)], topics[Topic(b)])
             yield gaps.sums(Topic(a, b), is_first, per_session=per_session)
-            yield shares(
-                Topic(a, b, kind="wins"), gaps.measures, (gaps.values > 0).sum(axis=1), len(session)
-            )
-            yield shares(
-                Topic(a, b, kind="losses"),
-                gaps.measures,
-                (gaps.values < 0).sum(axis=1),
-                len(session),
-            )
+            # Against a mean of runs, a third of a hit would count as much as a whole one.
+            if a not in self.means and b not in self.means:
+                wins, losses = (gaps.values > 0).sum(axis=1), (gaps.values < 0).sum(axis=1)
+                yield shares(Topic(a, b, kind="wins"), gaps.measures, wins, len(session))
+                yield shares(Topic(a, b, kind="losses"), gaps.measures, losses, len(session))
             by_segment[Topic(a, b)] = gaps.only(self.tested)
         for segment, column in segments.items():
             for group, members in groups(column):
@@ -121,10 +118,10 @@ class Summary:
                     yield values.among(members).sums(part, starts, per_session=per_session)
 
     def with_means(self, runs: Mapping[str, Values]) -> dict[str, Values]:
-        means = {
-            model: runs[own[0]].holding(np.mean([runs[run].values for run in own], axis=0))
-            for model, own in self.means.items()
-        }
+        means = {}
+        for model, own in self.means.items():
+            alike = in_common([runs[run] for run in own])
+            means[model] = alike[0].holding(np.mean([one.values for one in alike], axis=0))
         return dict(runs) | means
 
     def curve(self, model: str, ranks: Integers, is_first: Mask, depth: int) -> Sums:
@@ -148,7 +145,14 @@ class Summary:
             yield topic._replace(kind="otto"), [OTTO_SCORE], sums
 
 
+def in_common(runs: Sequence[Values]) -> list[Values]:
+    """Return each run's values of the measures that all of them have."""
+    shared = [m for m in runs[0].measures if all(m in run.measures for run in runs)]
+    return [run if run.measures == shared else run.only(shared) for run in runs]
+
+
 def difference(a: Values, b: Values) -> Values:
+    a, b = in_common([a, b])
     gaps = a.values - b.values
     # A mean of equal runs is off by a rounding, which a test would find significant.
     return a.holding(np.where(np.abs(gaps) < 1e-14, 0, gaps))
@@ -170,10 +174,12 @@ def groups(column: pa.Array) -> Iterator[tuple[Any, Integers]]:
 
 
 def add_up(blocks: Iterable[Iterable[Sums]]) -> Estimates:
-    sums, measures = defaultdict(list), {}
+    sums = defaultdict(list)
+    measures: dict[Topic, list[Measure]] = {}
     for topic, names, values in (found for block in blocks for found in block):
         sums[topic].append(values)
-        measures[topic] = names
+        if measures.setdefault(topic, names) != names:
+            raise InputError("a metric's column holds a null", "Score a miss as 0", "scores")
     estimates: Estimates = {}
     for topic, parts in sums.items():
         if topic.kind == "otto":

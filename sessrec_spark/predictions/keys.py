@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,12 +17,13 @@ from sessrec_spark.predictions.layouts import Layout
 from sessrec_spark.readers.records import Records, as_text
 from sessrec_spark.readers.text import plain_name
 from sessrec_spark.readers.time_text import likely_formats
-from sessrec_spark.readers.values import to_times
+from sessrec_spark.readers.values import EARLIEST_MICROS, to_times
 
 ID, DETAIL = "id", "detail"  # a key's columns, on either side of the join
 MIRRORED_ID = "mirrored_id"  # the example's number if each session ran the other way
 GOAL_NUMBER = "goal_number"
 ASKED_AT = "asked_at"  # the time of the prefix's last click
+SERVED_AT = "served_at"  # the time of a list whose key is not its time
 
 _KEY_NAME = re.compile(r".*(id|idx|index|key|row|user|number)|indexlevel0")
 _TIME_NAME = re.compile(r"(time|timestamp|_at|\bts|_ts)$", re.IGNORECASE)
@@ -51,9 +52,9 @@ BY_USER = Key("served, by user and time", USER_ID, ASKED_AT, is_served=True)
 @dataclass(frozen=True)
 class Keying:
     key: Key
-    read: Callable[[Records], dict[str, pa.Array]]  # gives ID, and DETAIL if the key has one
+    read: Callable[[Records], dict[str, pa.Array]]  # gives ID, and perhaps DETAIL and SERVED_AT
     columns: dict[str, str] = field(default_factory=dict)  # to read, by role
-    notes: tuple[str, ...] = ()
+    guessed_time: str | None = None  # the column read as SERVED_AT, if its name does not say so
 
 
 def recognise_key(roles: Roles, layout: Layout) -> Keying:
@@ -63,9 +64,12 @@ def recognise_key(roles: Roles, layout: Layout) -> Keying:
         col.EXAMPLE_ID not in asks_for and {col.POSITION, col.TIME, REQUEST_ID} & asks_for
     )
     if roles.has(col.EXAMPLE_ID) and not prefers_other:
-        return _by(roles, BY_EXAMPLE, col.EXAMPLE_ID)
+        # A serving system knows no example_id, so a plain `time` beside one is a batch job's.
+        keying = _by(roles, BY_EXAMPLE, col.EXAMPLE_ID)
+        is_served = plain_name(roles.found.get(col.TIME, "")) == plain_name(SERVED_AT)
+        return _with_serving_time(keying, roles) if is_served else keying
     if has_position and col.TIME not in asks_for:
-        return replace(_by_position(roles, layout), notes=_unused_times(roles))
+        return _with_serving_time(_by_position(roles, layout), roles)
     if roles.expected.goals and (roles.has(SESSION_GOAL) or roles.has(col.SESSION_ID, col.GOAL)):
         return _by_goal(roles)
     if keying := _served(roles):
@@ -102,11 +106,25 @@ def _time_columns(roles: Roles) -> list[str]:
     ]
 
 
-def _unused_times(roles: Roles) -> tuple[str, ...]:
-    return tuple(
-        f"It is joined by position, and {name} is not used. If these are lists as served, "
-        f"add {setting('columns.time', name)}, so that no late one scores."
-        for name in _time_columns(roles)[:1]
+def _with_serving_time(keying: Keying, roles: Roles) -> Keying:
+    """Also read when each list was served, if a column may say so, to find the late ones."""
+    if not roles.expected.log:
+        return keying
+    guesses = [
+        name
+        for name in _time_columns(roles)
+        if name not in roles.table.uneven and not pa.types.is_nested(roles.table.type_of(name))
+    ]
+    is_named = roles.has(col.TIME)
+    if not (is_named or guesses):
+        return keying
+    name = roles.found[col.TIME] if is_named else guesses[0]
+    read, times = keying.read, _times(roles, is_required=is_named)
+    return Keying(
+        keying.key,
+        lambda records: read(records) | {SERVED_AT: times(records).fill_null(EARLIEST_MICROS)},
+        keying.columns | {col.TIME: name},
+        guessed_time=None if is_named else name,
     )
 
 
@@ -199,7 +217,7 @@ def _served(roles: Roles) -> Keying | None:
     return _with_detail(keying, _times(roles)) if col.TIME in keying.columns else keying
 
 
-def _times(roles: Roles) -> Callable[[Records], pa.Array]:
+def _times(roles: Roles, *, is_required: bool = True) -> Callable[[Records], pa.Array]:
     given, log = roles.reading.time_format, roles.expected.log
     # Truncating these as the clicks were could move a list from after its target to before it.
     spellings = [given] if given else dict.fromkeys(["iso", log.time_format])
@@ -216,7 +234,7 @@ def _times(roles: Roles) -> Callable[[Records], pa.Array]:
             return f"Correct it, or give the spelling with {setting('time_format', likely)}"
 
         records.reject(
-            ragged.as_mask(times.is_null()),
+            ragged.as_mask(times.is_null()) & is_required,
             lambda at: f"the time {quoted(raw[at].as_py())} is not in {' or '.join(spellings)}",
             remedy,
         )

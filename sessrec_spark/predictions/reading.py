@@ -1,5 +1,7 @@
 """A table of predictions in any layout, as blocks of keys and lists."""
 
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -11,18 +13,18 @@ import pyarrow.compute as pc
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.core.names import Names
 from sessrec_spark.core.ragged import Integers, Mask
 from sessrec_spark.core.tally import Additive, Tally
 from sessrec_spark.engine.blocks import MAX_KEYS, Block, Blocks, hashes
 from sessrec_spark.metrics.ranking import Lists
 from sessrec_spark.predictions import values
 from sessrec_spark.predictions.columns import Expected, Roles
-from sessrec_spark.predictions.keys import DETAIL, ID, Key, recognise_key
+from sessrec_spark.predictions.keys import DETAIL, ID, SERVED_AT, Key, recognise_key
 from sessrec_spark.predictions.layouts import Layout, recognise_layout
 from sessrec_spark.readers.records import Records, as_text
 from sessrec_spark.readers.sources import Convert, Source
 from sessrec_spark.readers.tables import Table
+from sessrec_spark.readers.text import plain_name
 
 if TYPE_CHECKING:
     from sessrec_spark.predictions.source import Reading
@@ -31,20 +33,30 @@ CODE = "code"  # ID as an integer: itself, or a hash of its text
 IS_DOUBLED = "is_doubled"  # an example's rows are those of two lists
 FIRST_RANK = "first_rank"  # the lowest that an example's rows state; -1 if their ranks have a gap
 
-_MODEL_COLUMNS = ("model", "model_name", "model_version", "algorithm", "run", "run_id", "seed")
+LABEL = "label_"  # and a name in `by`: the list's value in that column
+
+_MODEL_COLUMNS = (
+    "model", "model_name", "model_id", "model_version", "algorithm", "algo", "recommender",
+    "run", "run_id", "seed",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
 class ModelLabels(Additive):
-    """The values of columns such as `model`, each after its column's name."""
+    """Some values of columns such as `model`, as pairs of a column's name and a value."""
 
-    seen: Names = field(default_factory=Names)
+    seen: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     @property
-    def varying(self) -> str | None:
-        """A column that has several."""
-        columns = [label.partition(" ")[0] for label in self.seen.first]
-        return next((name for name in columns if columns.count(name) > 1), None)
+    def varying(self) -> list[str]:
+        """The columns that have several values."""
+        counts = Counter(name for name, _ in self.seen)
+        return sorted(name for name, count in counts.items() if count > 1)
+
+
+def names_a_model(column: str) -> bool:
+    """Return whether a column of this name says which model made a list."""
+    return plain_name(column) in map(plain_name, _MODEL_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -74,6 +86,8 @@ class Recognised:
     description: str
     is_verified: bool = False  # it carries the truth's split_id
     notes: tuple[str, ...] = ()
+    has_times: bool = False  # so it is a log of lists as they were served
+    guessed_time: str | None = None  # as in `Keying`
 
     def lists(self) -> Blocks:
         """A row for each list: CODE, ID, perhaps DETAIL, and ITEMS or the target's RANK."""
@@ -92,8 +106,13 @@ class Recognised:
 
 
 def recognise(
-    table: Table, reading: "Reading", expected: Expected, fold: Fold | None = None
+    table: Table,
+    reading: "Reading",
+    expected: Expected,
+    fold: Fold | None = None,
+    by: Sequence[str] = (),
 ) -> Recognised:
+    """Find a table's layout and key. Its lists keep the model columns that `by` names."""
     roles = Roles(table, reading, expected)
     layout = recognise_layout(roles)
     keying = recognise_key(roles, layout)
@@ -101,6 +120,7 @@ def recognise(
     split_id = expected.split_id if roles.has(col.SPLIT_ID) else None
     columns |= {col.SPLIT_ID: roles.found[col.SPLIT_ID]} if split_id else {}
     labels = _label_columns(table, layout)
+    kept = {name: role for name in by for role in labels if plain_name(role) == plain_name(name)}
     is_long, readers = layout.is_long, (keying.read, layout.read)
 
     def convert(records: Records) -> Block:
@@ -108,10 +128,17 @@ def recognise(
             _reject_other_splits(records, split_id)
         is_wanted = fold.rows_of(records) if fold else np.ones(len(records), bool)
         rows = pa.table({name: v for read in readers for name, v in read(records).items()})
+        for name, role in kept.items():
+            rows = rows.append_column(LABEL + name, as_text(records.fields[role]).fill_null(""))
         is_wanted = is_wanted & ~records.is_bad
         rows = rows if is_wanted.all() else rows.filter(is_wanted)
         rows = _nested(rows) if is_long else rows
-        seen = sum((_labels(records, role, is_wanted) for role in labels), Names())
+        seen = Counter(
+            (name, value)
+            for role, name in labels.items()
+            if role not in kept.values()
+            for value in _two_values(records.fields[role].filter(is_wanted))
+        )
         return Block(with_code(rows), tally=Tally(ModelLabels(seen)))
 
     return Recognised(
@@ -121,15 +148,10 @@ def recognise(
         layout.name,
         f"{table.format}, {layout.description}, {keying.key.description}",
         is_verified=bool(split_id),
-        notes=keying.notes + _notes(table, layout, expected),
+        notes=_notes(table, layout, expected),
+        has_times=col.TIME in keying.columns and not keying.guessed_time,
+        guessed_time=keying.guessed_time,
     )
-
-
-def require_one_model(tally: Tally, layout: str, path: str) -> None:
-    """Two models' scored rows would blend into one list. Whole lists may be of a rollout."""
-    if layout == "scores" and (name := tally[ModelLabels].varying):
-        remedy = "Give each model's rows apart, or drop the column if they are one model's"
-        raise InputError(f"its {name} column has several values", remedy, path)
 
 
 def with_code(rows: pa.Table) -> pa.Table:
@@ -141,7 +163,7 @@ def codes_of(ids: pa.ChunkedArray) -> Integers:
 
 
 def _label_columns(table: Table, layout: Layout) -> dict[str, str]:
-    """Where they would give a mere warning, they must not get the files refused."""
+    """Find the columns that say which model made a list. Scored rows of two would blend."""
     is_strict = layout.name == "scores"
     found: dict[str, str] = {}
     for role in _MODEL_COLUMNS:
@@ -157,9 +179,8 @@ def _label_columns(table: Table, layout: Layout) -> dict[str, str]:
     }
 
 
-def _labels(records: Records, role: str, is_wanted: Mask) -> Names:
-    values = as_text(records.fields[role]).filter(is_wanted).unique().drop_null()
-    return Names.of(pc.binary_join_element_wise(role, values, " "))
+def _two_values(column: pa.Array) -> list[str]:
+    return as_text(column).unique().drop_null()[:2].to_pylist()
 
 
 def _reject_other_splits(records: Records, split_id: str) -> None:
@@ -171,18 +192,32 @@ def _reject_other_splits(records: Records, split_id: str) -> None:
     )
 
 
+def _list_key(rows: pa.Table) -> list[str]:
+    """Return the columns in which all rows of one list agree."""
+    return [name for name in rows.column_names if name in (ID, DETAIL) or name.startswith(LABEL)]
+
+
+def _one_row_each(rows: pa.Table, key: list[str], is_first: Mask) -> pa.Table:
+    """Return each list's key, and the time of its latest row if the rows have times."""
+    lists = rows.select(key).filter(is_first)
+    if SERVED_AT not in rows.column_names:
+        return lists
+    latest = np.maximum.reduceat(rows[SERVED_AT].to_numpy(), np.flatnonzero(is_first))
+    return lists.append_column(SERVED_AT, pa.array(latest))
+
+
 def _nested(rows: pa.Table) -> pa.Table:
     """Each run of rows with one key, as a list."""
-    key = [name for name in (ID, DETAIL) if name in rows.column_names]
+    key = _list_key(rows)
     is_first = ragged.run_starts(rows, *key)
     sizes = ragged.run_sizes(is_first)
     lists = {col.ITEMS: rows[col.ITEM_ID], col.SCORES: rows[col.SCORE]}
     nested = {name: ragged.nest(values, sizes) for name, values in lists.items()}
-    return ragged.with_columns(rows.select(key).filter(is_first), nested)
+    return ragged.with_columns(_one_row_each(rows, key, is_first), nested)
 
 
 def _whole_lists(parts: pa.Table, by_rank: bool) -> pa.Table:
-    key = [name for name in (CODE, ID, DETAIL) if name in parts.column_names]
+    key = [CODE, *_list_key(parts)]
     parts = ragged.sorted_by(parts, *key)
     is_first = ragged.run_starts(parts, *key)
     bounds = ragged.offsets(ragged.lengths(parts[col.ITEMS]))
@@ -190,7 +225,7 @@ def _whole_lists(parts: pa.Table, by_rank: bool) -> pa.Table:
     lists = Lists(ragged.flat(parts[col.ITEMS]), sizes, ragged.flat(parts[col.SCORES]).to_numpy())
     columns = _stated_ranks(lists) if by_rank else {col.SCORES: ragged.nest(lists.scores, sizes)}
     items = lists.best_first(None) if by_rank else lists
-    rows = parts.select(key).filter(is_first)
+    rows = _one_row_each(parts, key, is_first)
     return ragged.with_columns(rows, columns | {col.ITEMS: items.as_array()})
 
 

@@ -81,9 +81,9 @@ class Comparison(Scope):
     difference: float  # a minus b
     ci_low: float | None = None
     ci_high: float | None = None
-    p_value: float | None = None
+    p_value: float | None = None  # None with one session, or beyond the shorter lists of the two
     p_holm: float | None = None
-    wins: int | None = None  # the examples on which a scores more than b
+    wins: int | None = None  # the examples on which a scores more than b; None for a mean of runs
     losses: int | None = None
     ties: int | None = None
 
@@ -128,7 +128,7 @@ class Explanation(Scope):
     model_b: str
     k: int
     items: list[ItemDifference] = []  # those that favour a most, then those that favour b most
-    cases: list[Case] = []
+    cases: list[Case] = []  # visitors' own clicks, so only under show_histories
 
 
 class Spread(Scope):

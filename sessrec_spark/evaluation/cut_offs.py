@@ -1,0 +1,60 @@
+"""Which cut-offs each model gets, when some have shorter lists than others."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.spelling import setting
+from sessrec_spark.metrics.estimates import Estimate
+from sessrec_spark.metrics.summary import Estimates
+
+
+@dataclass(frozen=True)
+class CutOffs:
+    """The cut-offs to compute, and the largest that the lists of each run can answer."""
+
+    ks: Sequence[int]
+    reach: Mapping[str, float]
+    keeps_all: bool  # if not, a run has no figures beyond its reach
+
+    def has(self, run: str, k: int) -> bool:
+        return self.keeps_all or k <= self.reach[run]
+
+    @property
+    def shared(self) -> int:
+        """The largest cut-off that every run has."""
+        return max(k for k in self.ks if all(self.has(run, k) for run in self.reach))
+
+    def limit(self, estimates: Estimates, means: Mapping[str, Sequence[str]]) -> Estimates:
+        """Drop the figures that a model does not get, and the tests that list lengths decide."""
+        limited: Estimates = {}
+        for topic, measures in estimates.items():
+            runs = [run for m in (topic.model, topic.rival) if m for run in means.get(m, [m])]
+            reaches = [self.reach[run] for run in runs]
+            is_uneven = topic.rival is not None and min(reaches) < max(reaches)
+            own = limited[topic] = {}
+            for measure, estimate in measures.items():
+                if measure.k <= min(reaches) or (self.keeps_all and not is_uneven):
+                    own[measure] = estimate
+                elif self.keeps_all and topic.kind == "mean":
+                    own[measure] = Estimate(estimate.value, estimate.examples)
+        return limited
+
+
+def choose_cut_offs(
+    ks: Sequence[int], reach: Mapping[str, float], *, keeps_all: bool, is_fold: bool
+) -> CutOffs:
+    """Return `ks` without those that no run reaches, unless all are to be kept.
+
+    If a run reaches none of them, the length of its lists becomes a cut-off.
+    """
+    shortest, longest = min(reach.values()), max(reach.values())
+    if keeps_all:
+        return CutOffs(ks, reach, keeps_all)
+    if is_fold:  # all folds' scores have the same columns
+        if shortest < min(ks):
+            problem = f"a model's lists reach no default cut-off: its longest has {shortest} items"
+            raise InputError(problem, f"Add {setting('ks', int(shortest))}")
+        return CutOffs(ks, reach, keeps_all)
+    own = [int(shortest)] if shortest < min(ks) else []
+    return CutOffs(own + [k for k in ks if k <= longest], reach, keeps_all)
