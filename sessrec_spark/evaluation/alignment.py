@@ -154,6 +154,10 @@ def _contents(lists: Lists, is_wanted: ragged.Mask) -> Counter[tuple[int, int]]:
 
 
 def _reversed_sessions(found: Evidence) -> tuple[int, int] | None:
+    # A model that favours seen items has less room for new ones as the prefix grows.
+    in_all = {end: found.last_item[False, end] + found.last_item[True, end] for end in (-1, 1)}
+    if found.last_item[True, -1] and in_all[1] > in_all[-1]:
+        return None
     # New targets decide first: a model that hides seen items looks reversed on the repeats.
     for repeats in (False, True):
         shortest, longest = found.last_item[repeats, -1], found.last_item[repeats, 1]

@@ -104,7 +104,7 @@ def clock_suspicions(clock: Clock, key: Key, *, lacks_most: bool) -> Iterator[Su
             f"{early:,} of {clock.in_test:,} lists were served before the click that has their "
             "request's id, as if that id named the list that led to the click"
         )
-        remedy = f"Join by session and time instead: add {setting('columns.time', 'NAME')}"
+        remedy = f"Give the lists a session_id, and add {setting('columns.time', 'NAME')}"
         yield Suspicion(problem, remedy)
 
 

@@ -103,7 +103,9 @@ def test_a_report_says_why_one_model_beats_another(spark):
         truth[["example_id"]].assign(items=[items] * 45) for items in (["a", "c"], ["b", "c"])
     )
 
-    report = sr.evaluate(truth, {"one": one, "other": other}, ks=2, by="shop").content
+    report = sr.evaluate(
+        truth, {"one": one, "other": other}, ks=2, by="shop", show_histories=True
+    ).content
 
     [test], [why] = [t for t in report.comparisons if t.metric == "hr"], report.explanations
     assert (test.wins, test.losses, test.ties) == (30, 10, 5)

@@ -131,10 +131,12 @@ def test_a_time_column_is_never_passed_over_in_silence(spark, clicks, served, tm
 
     with pytest.raises(sr.InputError, match=r'columns=\{"time": "created_at"\}'):
         sr.evaluate(dataset, lists.rename(columns={"time": "created_at"}))
-    with pytest.warns(UserWarning, match="joined by position, and time is not used"):
+    with pytest.warns(UserWarning, match="served at or after their target's time"):
         sr.evaluate(dataset, lists.drop_duplicates("session_id").assign(position=1), missing="miss")
-    with pytest.warns(UserWarning, match="The last list is of 2026-03-08"):
+    with pytest.raises(sr.InputError, match="time zone and unit of time"):
         sr.evaluate(dataset, lists.assign(time=lists["time"] + pd.Timedelta("5D")), missing="miss")
+    with pytest.warns(UserWarning, match="The last list is of 2026-03-02"):
+        sr.evaluate(dataset, lists[lists["time"] < START + pd.Timedelta("2D")], missing="miss")
 
 
 def test_a_request_s_lists_go_to_its_examples_by_time(spark, clicks, served, tmp_path):
@@ -150,9 +152,9 @@ def test_a_request_s_lists_go_to_its_examples_by_time(spark, clicks, served, tmp
     assert by_id == pytest.approx(by_time)
 
 
-def test_ids_of_the_requests_that_led_to_the_clicks_are_pointed_out(spark, clicks, tmp_path):
+def test_ids_of_the_requests_that_led_to_the_clicks_are_refused(spark, clicks, tmp_path):
     dataset = prepared(clicks, tmp_path, session_ids="string")
     lists = clicks[["request_id"]].assign(time=clicks["time"] - pd.Timedelta("1s"))
 
-    with pytest.warns(UserWarning, match="served before the click that has their request's id"):
+    with pytest.raises(sr.InputError, match="served before the click that has their request's id"):
         sr.evaluate(dataset, lists.assign(items=[[item] for item in clicks["item_id"]]))

@@ -331,3 +331,14 @@ def test_lists_of_a_whole_catalog_are_not_taken_for_negatives(spark):
 def test_a_full_rank_cannot_have_seen_items_excluded(data, examples):
     with pytest.raises(sr.InputError, match="cannot be taken out of a rank"):
         sr.evaluate(data, examples[["example_id"]].assign(rank=3), exclude_seen=True)
+
+
+def test_a_model_that_favours_seen_items_does_not_look_reversed(sessrec, first_week, tmp_path):
+    sessrec("baseline", first_week, "--model=spop", "--out", tmp_path / "spop")
+    ranked = helpers.lists(tmp_path / "spop")
+    lists = pd.DataFrame({"example_id": range(len(ranked)), "items": ranked})
+
+    report = sr.evaluate(first_week, lists, ks=2)
+
+    targets = [example["target"] for example in helpers.examples(first_week)]
+    assert hit_rates(report)[2] == helpers.loop_metrics(targets, ranked, [2])["hr", 2]
