@@ -182,5 +182,6 @@ def _deliver(
     ) as stage:
         engine.require_shared(stage)
         predict.write(folds, jobs, stage)
-    console.note(f"Wrote {out}" + f"/{{{','.join(job.name for job in jobs)}}}" * (len(jobs) > 1))
+    names = ",".join(job.name for job in jobs)
+    console.note(f"Wrote {out}/{{{names}}}" if len(jobs) > 1 else f"Wrote {out}")
     return None

@@ -41,6 +41,12 @@ def rebuild(examples: PickledExamples, order: col.ExampleOrder) -> pa.Table | No
     return sessions if starts_whole and _gives_back(sessions, examples, order) else None
 
 
+def continues(examples: PickledExamples) -> Mask:
+    """For each example but the first, whether it could be one click from the example before it."""
+    last, targets = examples.items[np.cumsum(examples.sizes) - 1], examples.targets
+    return (last[1:] == targets[:-1]) | (last[:-1] == targets[1:])
+
+
 def _one_session_each(examples: PickledExamples) -> pa.Table:
     return _sessions(examples, np.ones(len(examples.sizes), bool), ORDERS[0])
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import console, ragged
 from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.datasets.export_rows import Side
@@ -20,6 +21,7 @@ from sessrec_spark.datasets.store import Dataset
 from sessrec_spark.engine.session import Engine
 
 _USE_SRGNN = setting("format", "srgnn")
+_TIME_STEP = 10  # microseconds; far more than is lost when seconds since 1970 are read as floats
 # RecBole splits a prefix at spaces, and reads its files with pandas, for which these are blanks.
 _NO_TOKEN = r"\s|^(|NA|N/A|n/a|#N/A|<NA>|-?NaN|-?nan|NULL|null|None|\[PAD\])$"
 _RECBOLE_YAML = """\
@@ -51,12 +53,8 @@ def _sides(engine: Engine, dataset: Dataset, train_name: str) -> dict[str, Side]
 
 def write_srgnn(engine: Engine, dataset: Dataset, folder: Path) -> None:
     item_ids = ragged.whole(dataset.numbering[col.ITEM_ID])
-    if unseen := len(item_ids) - dataset.counts.items:
+    if unseen := len(dataset.all_items) - dataset.counts.items:
         console.warn(f"{unseen:,} test items are not in train; they get the last numbers.")
-    if validation := dataset.validation:  # an imported one may have items of its own
-        others = ragged.whole(validation.numbering[col.ITEM_ID])
-        others = others.filter(pc.invert(pc.is_in(others, item_ids)))
-        item_ids = pa.concat_arrays([item_ids, others])
 
     def number(items: pa.Array | pa.ChunkedArray) -> pa.Array:
         return ragged.whole(pc.add(pc.index_in(items, item_ids), 1))
@@ -74,9 +72,9 @@ def write_srgnn(engine: Engine, dataset: Dataset, folder: Path) -> None:
 
 
 def write_gru4rec(engine: Engine, dataset: Dataset, folder: Path) -> None:
-    counts, sides = dataset.counts, _sides(engine, dataset, "train_full")
-    if counts.test_examples != counts.test_clicks - counts.test_sessions:
-        console.warn("These files hold whole sessions, and not every test click is a target.")
+    sides = _sides(engine, dataset, "train_full")
+    for side in sides.values():
+        _require_every_click_tested(side.dataset)
     header = ["SessionId", "ItemId", "Time"]
     renumbers = not all(_fit_int32(rows) for side in sides.values() for rows in side.clicks())
     if renumbers:
@@ -90,11 +88,6 @@ def write_gru4rec(engine: Engine, dataset: Dataset, folder: Path) -> None:
         _write_table(
             folder / f"{name}.tsv", header, (_gru4rec_rows(c, first) for c in side.clicks())
         )
-        if early := sum(map(_count_out_of_time_order, side.clicks())):
-            console.warn(
-                f"{early:,} clicks of {name}.tsv are earlier than the one before. Code that sorts "
-                f"by Time gets other examples than the dataset's; {_USE_SRGNN} keeps the order."
-            )
 
 
 def write_recbole(engine: Engine, dataset: Dataset, folder: Path) -> None:
@@ -129,6 +122,17 @@ def write_recbole(engine: Engine, dataset: Dataset, folder: Path) -> None:
 WRITERS = {"srgnn": write_srgnn, "gru4rec": write_gru4rec, "recbole": write_recbole}
 
 
+def _require_every_click_tested(dataset: Dataset) -> None:
+    counts = dataset.counts
+    if (theirs := counts.test_clicks - counts.test_sessions) != counts.test_examples:
+        problem = (
+            f"GRU4Rec's files hold whole sessions, so its evaluator would score {theirs:,} "
+            f"examples where the dataset has {counts.test_examples:,}"
+        )
+        remedy = f"Use {_USE_SRGNN} or recbole, whose files hold the examples themselves"
+        raise InputError(problem, remedy, dataset.path)
+
+
 def _fit_int32(clicks: pa.Table) -> bool:
     """Whether the session ids come back as they are from 32-bit integers."""
     ids = clicks[col.SESSION_ID]
@@ -143,16 +147,17 @@ def _gru4rec_rows(clicks: pa.Table, first_number: int | None) -> pd.DataFrame:
     if times.null_count:  # the code needs some time, to order sessions and their clicks by
         seconds = indexes * 1000.0 + clicks[col.POSITION].to_numpy()
     else:
-        seconds = times.to_numpy() / 1e6
+        seconds = _strictly_rising(times.to_numpy(), indexes) / 1e6
     rows = clicks.select([col.SESSION_ID, col.ITEM_ID]).to_pandas().assign(time=seconds)
     if first_number is None:
         return rows
     return rows.assign(original=rows[col.SESSION_ID], **{col.SESSION_ID: indexes + first_number})
 
 
-def _count_out_of_time_order(clicks: pa.Table) -> int:
-    is_earlier = np.diff(clicks[col.TIME].cast(pa.int64()).to_numpy()) < 0
-    return int((is_earlier & (clicks[col.POSITION].to_numpy()[1:] > 0)).sum())
+def _strictly_rising(times: Integers, sessions: Integers) -> Integers:
+    """Move each click that is not later than the one before it, since GRU4Rec sorts by time."""
+    steps = np.arange(len(times)) * _TIME_STEP
+    return pd.Series(times - steps).groupby(sessions).cummax().to_numpy() + steps
 
 
 def _as_tokens(items: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -15,6 +15,7 @@ from sessrec_spark.readers.summary import InputSummary
 
 FORMAT_VERSION = 2  # the newest; only a dataset with several targets needs it
 MANIFEST = "manifest.json"
+VALIDATION = "validation"  # the folder of the validation split, and the end of its name
 # What we know of our own predictions: a file in their folder, or an attribute of their DataFrame.
 MODEL_FILE, MODEL_ATTRIBUTE = "_model.json", "_sessrec_model"
 
@@ -101,6 +102,8 @@ class Manifest(BaseModel):
     tables: dict[str, Table] = {}
     children: list[str] = []  # a collection's folds, as paths below it
     validation: str | None = None
+    # Whether examples are stored in order, and the validation split has the dataset's numbers.
+    has_one_numbering: bool = False
 
 
 def is_dataset(storage: Storage, path: str) -> bool:

@@ -21,14 +21,22 @@ from sessrec_spark.engine.scan import codec_of, reading
 from sessrec_spark.engine.storage import Entry, Storage
 
 MAX_PICKLE_BYTES = 512 * 2**20
-MAX_PREFIX_CLICKS = 500_000_000
+MAX_EXPANSION = 20  # of a compressed pickle; the papers' files grow about fourfold
+ALWAYS_ALLOWED_BYTES = 16 * 2**20
+MAX_LISTS = 10_000_000
 MAX_ITEM_NUMBER = 20_000_000
 
 _PROTOCOL = 3
 _WHICH_FILES = "Give the paper's train.txt and test.txt, not all_train_seq.txt"
+_BYTES_PER_LIST = 4  # at least: a prefix takes more than that to hold one item
+_LIST_OPCODES = b"]lt\x85\x86"
+_OTHER_OPCODES = (
+    rb"(?:[Kqh].|M..|[(aeR\x94]|r...\0|[Jj]....|(?:C\x08|G).{8}|[Ig]\d+\n|L\d+L\n|p\d{1,7}\n)*+"
+)
+_LISTS_PER_RUN = 100
 # A run of the common opcodes, which are harmless. Python would take seconds to walk them.
 _HARMLESS = re.compile(
-    rb"(?:[Kqh].|M..|[](aeltR\x85\x86\x94]|r...\0|[Jj]....|C\x08.{8}|[Ig]\d+\n|p\d{1,7}\n)*+",
+    rb"%s(?:[%s]%s){0,%d}+" % (_OTHER_OPCODES, _LIST_OPCODES, _OTHER_OPCODES, _LISTS_PER_RUN),
     re.DOTALL,
 )
 
@@ -77,7 +85,8 @@ class _PlainUnpickler(pickle.Unpickler):
 
 def _check_opcodes(content: bytes) -> None:
     """Refuse a few bytes for which the unpickler would fill gigabytes, or hash without end."""
-    stream = io.BytesIO(content)
+    stream, lists = io.BytesIO(content), 0
+    limit = min(max(len(content), ALWAYS_ALLOWED_BYTES) // _BYTES_PER_LIST, MAX_LISTS)
     for opcode, argument, _ in pickletools.genops(stream):
         if opcode.name.endswith("PUT") and int(argument or 0) > len(content):
             raise pickle.UnpicklingError("it numbers an object beyond its own size")
@@ -86,6 +95,10 @@ def _check_opcodes(content: bytes) -> None:
         run = _HARMLESS.match(content, stream.tell())
         assert run is not None
         stream.seek(run.end())
+        # An upper bound, since a number's bytes may look like the opcode of a list.
+        lists += 1 + min(len(run[0]) - len(run[0].translate(None, _LIST_OPCODES)), _LISTS_PER_RUN)
+        if lists > limit:
+            raise pickle.UnpicklingError(f"it holds more than the limit of {limit:,} lists")
 
 
 def is_pickle(storage: Storage, file: Entry) -> bool:
@@ -98,10 +111,14 @@ def load_examples(storage: Storage, file: Entry) -> PickledExamples:
     use_log = f"Make this split from its raw log, with {setting('prepare()')}"
     if file.size > MAX_PICKLE_BYTES:
         raise InputError(too_large, use_log, file.path)
+    limit = min(max(file.size * MAX_EXPANSION, ALWAYS_ALLOWED_BYTES), MAX_PICKLE_BYTES)
     with reading(storage, file) as stream:
-        content = stream.read(MAX_PICKLE_BYTES + 1 if codec_of(file) else None)
+        content = stream.read(limit + 1 if codec_of(file) else None)
     if len(content) > MAX_PICKLE_BYTES:
         raise InputError(too_large, use_log, file.path)
+    if len(content) > limit:
+        problem = f"it unpacks to more than the limit of {limit:,} bytes for a file of its size"
+        raise InputError(problem, "If you trust the file, unpack it first", file.path)
     try:
         _check_opcodes(content)
         loaded = _PlainUnpickler(io.BytesIO(content), encoding="latin-1").load()
@@ -110,8 +127,8 @@ def load_examples(storage: Storage, file: Entry) -> PickledExamples:
         raise InputError(f"the pickle is refused: {error!s:.200}", remedy, file.path) from error
     prefixes, targets = _pair(loaded, file.path)
     # A small pickle can name one long list a million times.
-    if sum(map(len, prefixes)) > MAX_PREFIX_CLICKS:
-        problem = f"its prefixes hold more than the limit of {MAX_PREFIX_CLICKS:,} clicks"
+    if sum(map(len, prefixes)) > (limit := max(len(content), ALWAYS_ALLOWED_BYTES)):
+        problem = f"its prefixes hold more than the limit of {limit:,} clicks for its size"
         raise InputError(problem, use_log, file.path)
     return _checked(prefixes, targets, file.path)
 

@@ -1,25 +1,40 @@
 """Reading a stored dataset's tables."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike, fspath
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from sessrec_spark.core import columns as col
+from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.datasets.manifest import MANIFEST, Counts, Manifest, read_manifest
+from sessrec_spark.datasets.manifest import (
+    MANIFEST,
+    VALIDATION,
+    Counts,
+    Manifest,
+    is_dataset,
+    read_manifest,
+)
 from sessrec_spark.datasets.sessions import EVENT
 from sessrec_spark.engine import scan
 from sessrec_spark.engine.blocks import Block, Blocks, gathered
 from sessrec_spark.engine.session import Engine, running
 from sessrec_spark.engine.spark_scan import literal
-from sessrec_spark.engine.storage import Storage, join
+from sessrec_spark.engine.storage import Storage, join, name_of
+
+_UNORDERED_FILES = (
+    "An earlier release stored the files of examples/ in no order. Row i of a matrix is taken for "
+    "example_id i, so sort them by example_id if you read them yourself."
+)
 
 
 def table_schema(manifest: Manifest, table: str) -> pa.Schema:
@@ -82,7 +97,8 @@ class Dataset:
     def _inner(self, name: str) -> "Dataset":
         return open_dataset(self.storage, join(self.path, name), self.spark)
 
-    def _table(self, name: str) -> DataFrame:
+    def unordered(self, name: str) -> DataFrame:
+        """Return a stored table in whatever order the engine reads it."""
         if self.manifest.kind == "collection":
             problem = f"a collection of folds has no {name} of its own"
             raise InputError(problem, "Take one of its .folds()", self.path)
@@ -102,19 +118,25 @@ class Dataset:
 
     @property
     def train(self) -> DataFrame:
-        return self._table("train")
+        """The train clicks, in no fixed order."""
+        return self.unordered("train")
 
     @property
     def test(self) -> DataFrame:
-        return self._table("test")
+        """The test clicks, by session and position. Those of a stream are in time order."""
+        if self.manifest.kind == "stream":
+            return self.unordered("test").orderBy(col.SEQUENCE)
+        return self.unordered("test").orderBy(col.SESSION_INDEX, col.POSITION)
 
     @property
     def examples(self) -> DataFrame:
-        return self._table("examples")
+        """The ground truth, by `example_id`: row i belongs to row i of a matrix."""
+        return self.unordered("examples").orderBy(col.EXAMPLE_ID)
 
     @property
     def items(self) -> DataFrame:
-        return self._table("items")
+        """The candidates, by `item_index`."""
+        return self.unordered("items").orderBy(col.ITEM_INDEX)
 
     @cached_property
     def catalog(self) -> pa.Table:
@@ -125,22 +147,71 @@ class Dataset:
         return pa.concat_tables(tables).sort_by(col.ITEM_INDEX)
 
     @cached_property
-    def numbering(self) -> pa.Table:
-        """The catalog, and after it the test items that train lacks, by id."""
-        known, split = self.catalog, (self.manifest.protocol or {}).get("split", {})
+    def all_items(self) -> pa.Table:
+        """The catalog, and after it the test items that it lacks, by id."""
+        split = (self.manifest.protocol or {}).get("split", {})
         if self.manifest.kind == "stream" or split.get("unseen_items") == "drop":
-            return known
-        new = self.test.select(col.ITEM_ID).join(self.items, col.ITEM_ID, "left_anti").distinct()
-        unseen = sorted(row[0] for row in new.collect())
-        numbers = range(len(known) + 1, len(known) + len(unseen) + 1)
-        columns = dict(zip(known.column_names, [unseen, numbers, [0] * len(unseen)], strict=True))
-        return pa.concat_tables([known, pa.table(columns, known.schema)])
+            return self.catalog
+        tested = self.unordered("test").select(col.ITEM_ID)
+        new = tested.join(self.unordered("items"), col.ITEM_ID, "left_anti").distinct()
+        return _extended(self.catalog, sorted(row[0] for row in new.collect()))
+
+    @cached_property
+    def numbering(self) -> pa.Table:
+        """The item ids by number, alike for a dataset, its validation split and their exports."""
+        if self.manifest.name.endswith(f"/{VALIDATION}"):
+            return self._numbering_of_whole()
+        items, inner = self.all_items, join(self.path, VALIDATION)
+        # Only an imported validation file can have items of its own.
+        if self.manifest.protocol is None and is_dataset(self.storage, inner):
+            others = self._inner(VALIDATION).all_items[col.ITEM_ID]
+            is_new = pc.invert(pc.is_in(others, ragged.whole(items[col.ITEM_ID])))
+            items = _extended(items, others.filter(is_new).to_pylist())
+        return items
+
+    def _numbering_of_whole(self) -> pa.Table:
+        """Return a validation split's numbering, or refuse if a number could mean two items."""
+        own, whole = self.all_items[col.ITEM_ID], self._whole()
+        raw = f"Name the items by their own ids, with {setting('ids', 'raw')}"
+        if self.manifest.has_one_numbering:
+            if whole and _starts_with(whole.numbering, self.catalog[col.ITEM_ID]):
+                return whole.numbering
+            if len(own) == len(self.catalog):
+                return self.catalog
+            problem = "only the dataset that it was cut from knows the numbers of its new items"
+            raise InputError(problem, f"{raw}, or put it back into that dataset", self.path)
+        if whole and _starts_with(whole.numbering, own):
+            return whole.numbering
+        problem = (
+            "an earlier release numbered this validation split apart from its dataset and that "
+            "dataset's exports, so an item's number is ambiguous"
+        )
+        remedy = f"{raw}; or make the dataset again, which keeps its examples and its export"
+        raise InputError(problem, remedy, self.path)
+
+    def _whole(self) -> "Dataset | None":
+        """Return the dataset that holds this validation split, if it can be read."""
+        if name_of(self.path) == VALIDATION:
+            with suppress(InputError, OSError):
+                return open_dataset(self.storage, self.path.rpartition("/")[0], self.spark)
+        return None
 
     def folds(self) -> dict[str, "Dataset"]:
         """A collection's datasets by their path below it; any other dataset alone, under ""."""
         if self.manifest.kind != "collection":
             return {"": self}
         return {child: self._inner(child) for child in self.manifest.children}
+
+
+def _extended(items: pa.Table, ids: Sequence[int | str]) -> pa.Table:
+    """Give the next numbers to items that have no click in train."""
+    numbers = range(len(items) + 1, len(items) + len(ids) + 1)
+    columns = dict(zip(items.column_names, [ids, numbers, [0] * len(ids)], strict=True))
+    return pa.concat_tables([items, pa.table(columns, items.schema)])
+
+
+def _starts_with(items: pa.Table, ids: pa.ChunkedArray) -> bool:
+    return items[col.ITEM_ID][: len(ids)].equals(ids)
 
 
 def path_of(dataset: Dataset | str | PathLike[str]) -> str:
@@ -151,4 +222,8 @@ def path_of(dataset: Dataset | str | PathLike[str]) -> str:
 
 
 def open_dataset(storage: Storage, path: str, spark: SparkSession | None = None) -> Dataset:
-    return Dataset(storage, storage.absolute(path), read_manifest(storage, path), spark)
+    manifest = read_manifest(storage, path)
+    files = manifest.tables["examples"].files if "examples" in manifest.tables else {}
+    if not manifest.has_one_numbering and sum(name.endswith(".parquet") for name in files) > 1:
+        manifest.notes.append(_UNORDERED_FILES)
+    return Dataset(storage, storage.absolute(path), manifest, spark)

@@ -71,6 +71,7 @@ def write_tables(path: str, tables: Tables, train: Tally, draft: Manifest) -> Ma
         table_schema(draft, "test"),
         lambda rows: [Part(rows)],
         _describe_clicks,
+        order=[col.SEQUENCE] if draft.kind == "stream" else [col.SESSION_INDEX, col.POSITION],
     )
     seen = ragged.whole(tables.items.filter(pc.greater(tables.items[col.SUPPORT], 0))[col.ITEM_ID])
     hashed = schema.names[: schema.names.index(col.SPLIT_ID)]
@@ -80,12 +81,15 @@ def write_tables(path: str, tables: Tables, train: Tally, draft: Manifest) -> Ma
     def stamped(rows: pa.Table) -> pa.Table:
         return rows.append_column(col.SPLIT_ID, pa.repeat(split_id, len(rows)))
 
-    write_blocks(tables.examples.map(stamped), join(path, "examples"), schema)
+    write_blocks(
+        tables.examples.map(stamped), join(path, "examples"), schema, order=[col.EXAMPLE_ID]
+    )
     written = {"train": train, "test": test, "examples": examples}
     rows = {name: one[Fingerprint].rows for name, one in written.items()}
     rows["items"] = len(tables.items)
     completed: dict[str, Any] = {
         "engine": engine.name,
+        "has_one_numbering": True,
         "counts": _counts(train, test, examples, len(tables.items)),
         "split_id": split_id,
         "train_id": str(train[Fingerprint]),

@@ -31,9 +31,14 @@ def write_blocks(
     folder: str,
     schema: pa.Schema,
     tables: Callable[[Block], Iterable[pa.Table]] = lambda block: [block.rows],
+    order: Sequence[str] = (),
 ) -> None:
-    """Add the rows that `tables` makes of each block to a folder."""
-    write_and_collect(blocks, folder, schema, tables, lambda _: None)
+    """Add the rows that `tables` makes of each block to a folder.
+
+    With `order`, the files hold the rows in that order, file by file by name. Each table must then
+    be a sorted range of the rows, and the first of these columns must count from 0.
+    """
+    write_and_collect(blocks, folder, schema, tables, lambda _: None, order)
 
 
 def write_and_collect(
@@ -42,18 +47,21 @@ def write_and_collect(
     schema: pa.Schema,
     tables: Callable[[Block], Iterable[pa.Table]],
     summary: Callable[[Block], T],
+    order: Sequence[str] = (),
 ) -> list[T]:
     """As `write_blocks`, and `Blocks.collect` in the same pass."""
     storage = blocks.engine.storage
     location = storage.absolute(folder)
     if not _tasks_can_write(storage, [folder]):
         cached = blocks.cache()
-        cached.to_frame(tables, schema).write.parquet(spark_path(location), "append")
+        frame = cached.to_frame(tables, schema)
+        frame = frame.orderBy(*order) if order else frame
+        frame.write.parquet(spark_path(location), "append")
         return cached.collect(summary)
 
     def write(block: Block) -> tuple[list[str], T]:
         filled = enumerate(_as(schema, rows) for rows in tables(block) if len(rows))
-        return [_store(rows, [location], block.key, n) for n, rows in filled], summary(block)
+        return [_store(rows, [location], block.key, n, order) for n, rows in filled], summary(block)
 
     earlier, written = _names_in(storage, folder), blocks.collect(write)
     _commit(storage, folder, earlier.union(*(names for names, _ in written)), schema)
@@ -66,6 +74,7 @@ def write_parts(
     schema: pa.Schema,
     parts: Callable[[pa.Table], Iterable[Part]],
     describe: Callable[[pa.Table], Tally],
+    order: Sequence[str] = (),
 ) -> list[Tally]:
     """Fill several folders, and encode what they share once. For each, the total of `describe`."""
     storage = blocks.engine.storage
@@ -76,7 +85,7 @@ def write_parts(
         own = own.map(lambda rows: _as(schema, rows))
         return total(
             write_and_collect(
-                own, folders[at], schema, lambda b: [b.rows], lambda b: describe(b.rows)
+                own, folders[at], schema, lambda b: [b.rows], lambda b: describe(b.rows), order
             )
         )
 
@@ -84,7 +93,7 @@ def write_parts(
         filled = ((b.key, part) for b in run for part in parts(b.rows) if len(part.rows))
         for number, (key, part) in enumerate(filled):
             rows, places = _as(schema, part.rows), [locations[at] for at in part.folders]
-            yield _store(rows, places, key, number), part.folders, describe(rows)
+            yield _store(rows, places, key, number, order), part.folders, describe(rows)
 
     if not _tasks_can_write(storage, folders):
         return [write_one(at) for at in range(len(folders))]
@@ -107,8 +116,11 @@ def _tasks_can_write(storage: Storage, folders: Sequence[str]) -> bool:
     return all(map(storage.is_direct, folders))
 
 
-def _store(rows: pa.Table, folders: Sequence[str], key: int, number: int) -> str:
-    name, content = f"part-{key:05}-{number:05}-{uuid.uuid4().hex[:8]}.parquet", _encode(rows)
+def _store(
+    rows: pa.Table, folders: Sequence[str], key: int, number: int, order: Sequence[str]
+) -> str:
+    place = f"{rows[order[0]][0].as_py():012}" if order else f"{key:05}-{number:05}"
+    name, content = f"part-{place}-{uuid.uuid4().hex[:8]}.parquet", _encode(rows)
     for folder in folders:
         with Storage().create(join(folder, name)) as file:
             file.write(content)

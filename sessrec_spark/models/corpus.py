@@ -44,7 +44,7 @@ class Corpus:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary.of(self.dataset.numbering)
+        return Vocabulary.of(self.dataset.all_items)
 
     @cached_property
     def train_sessions(self) -> Blocks:

@@ -16,6 +16,7 @@ import pyarrow as pa
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import console, ragged
 from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.spelling import setting
 from sessrec_spark.models.model import Replay
 
 if TYPE_CHECKING:
@@ -74,10 +75,17 @@ class Plugin:
         with redirect_stdout(sys.stderr):  # stdout is for results
             player = _Player(self, self._build(), corpus, options)
             lists = Blocks.of(corpus.engine, (player.play(block.rows) for block in clicks))
+        if player.lost_places > player.listed:
+            problem = "most of its lists' places hold items outside the candidate pool"
+            remedy = (
+                "Recommend from the candidates, with ids of their type, or widen the pool with "
+                f"{setting('pool', 0)}"
+            )
+            raise InputError(problem, remedy, self.reference)
         if player.outside_pool:
             console.warn(
                 f"{self.reference} recommended {player.outside_pool:,} items outside the "
-                "candidate pool; they were left out."
+                "candidate pool; they were left out, and later items moved up."
             )
         return lists
 
@@ -114,6 +122,8 @@ class _Player:
     sessions: dict[int, list[Any]] = field(default_factory=dict)  # those that have not ended
     pool: OrderedDict[Any, Any] = field(default_factory=OrderedDict)  # each id, as the log has it
     outside_pool: int = 0
+    listed: int = 0
+    lost_places: int = 0  # that stayed empty after items outside the pool were left out
 
     def play(self, clicks: pa.Table) -> pa.Table:
         """The lists that the next clicks of the timeline ask for."""
@@ -151,9 +161,18 @@ class _Player:
 
     def _ask(self, clicks: list[Any]) -> list[Any]:
         prefix, top = self._prefix(clicks, len(clicks)), self.corpus.top
-        listed = list(islice(self.model.recommend(prefix, self.pool.keys(), top), top))
-        kept = [self.pool[item] for item in listed if item in self.pool]
-        self.outside_pool += len(listed) - len(kept)
+        offered = self.model.recommend(prefix, self.pool.keys(), top)
+        kept, outside = [], 0
+        for item in islice(offered, top + len(self.corpus.vocabulary.ids)):  # it may be endless
+            if item in self.pool:
+                kept.append(self.pool[item])
+            else:
+                outside += 1
+            if len(kept) == top:
+                break
+        self.outside_pool += outside
+        self.listed += len(kept)
+        self.lost_places += min(outside, min(top, len(self.pool)) - len(kept))
         return kept
 
     def _prefix(self, clicks: list[Any], end: int) -> tuple[Any, ...]:

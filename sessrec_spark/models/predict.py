@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import console, ragged
@@ -34,20 +35,25 @@ class Job:
 def write(folds: Mapping[str, Corpus], jobs: Sequence[Job], folder: str) -> None:
     """Several models each get a folder."""
     for job in jobs:
-        home = join(folder, job.name * (len(jobs) > 1))
+        home = join(folder, job.name) if len(jobs) > 1 else folder
         for fold, corpus in folds.items():
             with console.step(f"Running {job.name} on {corpus.manifest.name}"):
                 lists, schema = _labelled(job, corpus, {})
-                write_blocks(lists, join(home, fold), schema)
+                ordered = lists.cache().order_by(col.EXAMPLE_ID)
+                write_blocks(ordered, join(home, fold), schema, order=[col.EXAMPLE_ID])
         corpus.engine.storage.write_text(join(home, MODEL_FILE), _description(job, corpus) + "\n")
 
 
 def keep(folds: Mapping[str, Corpus], job: Job) -> DataFrame:
+    """Return the lists in the order of their examples, fold by fold."""
     frames = []
     for fold, corpus in folds.items():
         lists, schema = _labelled(job, corpus, {col.FOLD: fold} if fold else {})
         frames.append(lists.keep(lambda block: [block.rows], schema))
-    setattr(frame := union(frames), MODEL_ATTRIBUTE, json.loads(_description(job, corpus)))
+    # By length first, so that folds/10 comes after folds/9.
+    by_fold = [] if "" in folds else [F.length(col.FOLD), F.col(col.FOLD)]
+    frame = union(frames).orderBy(*by_fold, col.EXAMPLE_ID)
+    setattr(frame, MODEL_ATTRIBUTE, json.loads(_description(job, corpus)))
     return frame
 
 

@@ -11,7 +11,7 @@ from sessrec_spark.core import console, ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.datasets.manifest import is_dataset
+from sessrec_spark.datasets.manifest import VALIDATION, is_dataset
 from sessrec_spark.datasets.store import Dataset, open_dataset
 from sessrec_spark.engine.blocks import MAX_KEYS, Block, Blocks
 from sessrec_spark.engine.session import Engine
@@ -25,7 +25,7 @@ _EXAMPLES_PER_BLOCK = 250_000
 
 def open_validation(engine: Engine, path: str) -> Dataset:
     """Where there is one, nothing else of the dataset is opened."""
-    if is_dataset(engine.storage, inner := join(path, "validation")):
+    if is_dataset(engine.storage, inner := join(path, VALIDATION)):
         return open_dataset(engine.storage, inner, engine.spark)
     manifest = open_dataset(engine.storage, path).manifest
     if manifest.children:

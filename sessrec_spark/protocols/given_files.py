@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import console, ragged
-from sessrec_spark.datasets import chains
+from sessrec_spark.datasets import chains, overlap
 from sessrec_spark.datasets import sessions as ses
-from sessrec_spark.datasets.manifest import Manifest
-from sessrec_spark.datasets.pickles import load_examples
+from sessrec_spark.datasets.manifest import VALIDATION, Manifest
+from sessrec_spark.datasets.pickles import PickledExamples, load_examples
 from sessrec_spark.engine.blocks import Blocks, starts, total
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.engine.storage import Entry
@@ -28,8 +27,9 @@ from sessrec_spark.readers.summary import InputSummary
 
 _CLICKS_PER_BLOCK = 500_000
 _HELD_OUT = 10  # without a validation file, the last of this many parts of train stands in
+_CONTINUING_IN_ORDER = 0.25  # the least share of examples that continue another, if not shuffled
 _COSTS_OF_UNKNOWN_SESSIONS = (  # in the train, the test and the validation file
-    "baselines count a click once for each prefix, and a validation split cut from it is too easy",
+    "baselines count a click once for each prefix",
     "intervals may be too narrow",
     "intervals on the validation split may be too narrow",
 )
@@ -51,14 +51,21 @@ class Imported:
     target_sum: int | None = None  # tells apart the published splits that have equal counts
 
 
-def from_pickles(engine: Engine, files: list[Entry], protocol: Protocol) -> Imported:
+def from_pickles(
+    engine: Engine, files: list[Entry], protocol: Protocol, *, allows_overlap: bool
+) -> Imported:
+    notes = []
     with console.step("Loading the pickles"):
         examples = [load_examples(engine.storage, file) for file in files]
         order, sides = chains.rebuild_all(examples)
+    for file, held_out, role in zip(files[1:], examples[1:], ("test", VALIDATION), strict=False):
+        found = overlap.of_examples(examples[0], held_out)
+        notes += found.judge(role, file.path, is_allowed=allows_overlap)
     ordered = protocol.order.model_copy(update={"examples": order})
     protocol = protocol.model_copy(update={"order": ordered})
     draft = draft_manifest(protocol, [file.path for file in files])
     draft.protocol, draft.sessions_known = None, sides[1].are_known
+    draft.notes += notes
     for file, side, cost in zip(files, sides, _COSTS_OF_UNKNOWN_SESSIONS, strict=False):
         if not side.are_known:
             draft.notes.append(
@@ -71,13 +78,8 @@ def from_pickles(engine: Engine, files: list[Entry], protocol: Protocol) -> Impo
     main = _numbered_split(engine, train, test, highest, protocol)
     if given:
         highest = max(highest, examples[2].highest)
-        if _holds_all(train, given[0]):
-            draft.notes.append(
-                f"Every session of {files[2].name} is in train too, which inflates every score on "
-                "it. Import a train file without them, or give no validation file."
-            )
         validation = _numbered_split(engine, train, given[0], highest, protocol)
-    elif cut := _sessions_before_validation(len(train)):
+    elif cut := _validation_cut(examples[0], sides[0]):
         validation = _numbered_split(engine, train[:cut], train[cut:], highest, protocol)
     else:
         validation = None
@@ -85,13 +87,16 @@ def from_pickles(engine: Engine, files: list[Entry], protocol: Protocol) -> Impo
     return Imported(main, validation, draft, are_known, int(examples[1].targets.sum()))
 
 
-def _holds_all(train: pa.Table, others: pa.Table) -> bool:
-    """Pickles have no session ids, and short sessions often recur, so some prove nothing."""
-
-    def as_text(sessions: pa.Table) -> pa.ChunkedArray:
-        return pc.binary_join(sessions[ses.ITEMS].cast(pa.list_(pa.string())), " ")
-
-    return pc.all(pc.is_in(as_text(others), ragged.whole(as_text(train)))).as_py()
+def _validation_cut(examples: PickledExamples, train: chains.Rebuilt) -> int:
+    """Return how many sessions come before the validation split, or 0 if none can be cut."""
+    cut = _sessions_before_validation(len(train.sessions))
+    if train.are_known or not cut:
+        return cut
+    # Each example stands for a session, and no real session may lie on both sides of the cut.
+    continues = chains.continues(examples)
+    if continues.mean() < _CONTINUING_IN_ORDER:
+        return 0
+    return int(np.flatnonzero(~continues[:cut]).max(initial=-1)) + 1
 
 
 def _numbered_split(
@@ -128,7 +133,7 @@ def from_tables(engine: Engine, sides: list[Side], protocol: Protocol) -> Import
     draft.notes += quality.notes(suspects, protocol.order)
     main = given_split(train, test, protocol)
     fitted, held_out = (train, given[0]) if given else _hold_out(train)
-    return Imported(main, given_split(fitted, held_out, protocol), draft)
+    return Imported(main, given_split(fitted, held_out, protocol).numbered_as(main.items), draft)
 
 
 def _ordered_sessions(engine: Engine, side: Side, protocol: Protocol) -> tuple[Blocks, Counted]:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sessrec_spark.core import columns as col
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.datasets.manifest import Manifest, Terms, write_manifest
+from sessrec_spark.datasets import overlap
+from sessrec_spark.datasets.manifest import VALIDATION, Manifest, Terms, write_manifest
 from sessrec_spark.datasets.pickles import is_pickle
 from sessrec_spark.datasets.published import published_splits
 from sessrec_spark.datasets.store import Dataset
@@ -16,7 +16,7 @@ from sessrec_spark.engine.session import Engine
 from sessrec_spark.engine.storage import Entry, Storage, join, name_of
 from sessrec_spark.protocols.given_files import Imported, Side, from_pickles, from_tables
 from sessrec_spark.protocols.library import builtin, protocol_for_import
-from sessrec_spark.protocols.saving import VALIDATION, write_split
+from sessrec_spark.protocols.saving import write_split
 from sessrec_spark.readers.listing import list_files
 
 _ONE_SPLIT = "Give the files of one split"
@@ -46,11 +46,16 @@ def import_split(
         for role, one in sides.items()
     ]
     fallback = name or name_of(storage.absolute(out))
-    protocol = protocol_for_import(fallback, changes or {}, pickled=pickled)
+    changes = dict(changes or {})
+    if allows_overlap := changes.get("split") == {"overlap": "allow"}:
+        del changes["split"]
+    protocol = protocol_for_import(fallback, changes, pickled=pickled)
     with staged_output(storage, out, "dataset", overwrite=overwrite, inputs=paths) as stage:
         engine.require_shared(stage)
         if pickled:
-            imported = from_pickles(engine, list(files.values()), protocol)
+            imported = from_pickles(
+                engine, list(files.values()), protocol, allows_overlap=allows_overlap
+            )
         else:
             imported = from_tables(engine, given, protocol)
         if side := imported.main.empty_side:
@@ -62,7 +67,7 @@ def import_split(
             _recognise(manifest, imported.target_sum, keep_name=name is not None)
             _add_validation(engine, stage, imported, manifest)
             if not pickled:
-                manifest.notes += _shared_sessions(Dataset(storage, stage, manifest), "test")
+                _check_overlap(Dataset(storage, stage, manifest, engine.spark), allows_overlap)
             write_manifest(storage, stage, manifest)
     for note in manifest.notes:
         console.warn(note)
@@ -91,9 +96,18 @@ def _no_session(path: str) -> InputError:
 def _add_validation(engine: Engine, stage: str, imported: Imported, main: Manifest) -> None:
     split, path = imported.validation, join(stage, VALIDATION)
     if split is None or split.empty_side:
-        main.notes.append("There is no validation split: train has too few sessions to spare any.")
+        cause = "train has too few sessions to spare any"
+        if not imported.validation_sessions_known:
+            cause = "train's examples are in no order, so a session would lie on both sides"
+        main.notes.append(f"There is no validation split: {cause}.")
         return
-    changes = {"name": f"{main.name}/{VALIDATION}", "terms": main.terms, "notes": [], "steps": []}
+    notes = [note for note in main.notes if VALIDATION in note]
+    changes = {
+        "name": f"{main.name}/{VALIDATION}",
+        "terms": main.terms,
+        "notes": notes,
+        "steps": [],
+    }
     draft = imported.draft.model_copy(update=changes)
     draft.sessions_known = imported.validation_sessions_known
     manifest = write_split(engine, path, split, draft)
@@ -102,18 +116,20 @@ def _add_validation(engine: Engine, stage: str, imported: Imported, main: Manife
         raise InputError(
             "it has the test's examples, so tuning would see them", remedy, main.sources[2]
         )
-    if len(main.sources) > 2 and imported.target_sum is None:  # a table of its own
-        manifest.notes += _shared_sessions(Dataset(engine.storage, path, manifest), VALIDATION)
     write_manifest(engine.storage, path, manifest)
     main.validation = VALIDATION
-    main.notes += manifest.notes
 
 
-def _shared_sessions(dataset: Dataset, side: str) -> list[str]:
-    shared = dataset.train.join(dataset.test, col.SESSION_ID, "left_semi")
-    count = shared.select(col.SESSION_ID).distinct().count()
-    note = f"{count:,} {side} sessions are in train too, which inflates every score on them."
-    return [note] if count else []
+def _check_overlap(dataset: Dataset, is_allowed: bool) -> None:
+    """Refuse tables whose test or validation clicks are in train too, or note that they are."""
+    splits = {"test": dataset, VALIDATION: dataset.validation}
+    for (role, split), path in zip(splits.items(), dataset.manifest.sources[1:], strict=False):
+        assert split is not None
+        notes = overlap.of_clicks(split).judge(role, path, is_allowed=is_allowed)
+        dataset.manifest.notes += notes
+        if notes and split is not dataset:
+            split.manifest.notes += notes
+            write_manifest(split.storage, split.path, split.manifest)
 
 
 def _recognise(manifest: Manifest, target_sum: int | None, *, keep_name: bool) -> None:

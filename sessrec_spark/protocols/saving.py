@@ -2,7 +2,7 @@
 
 from sessrec_spark.core.tally import Tally
 from sessrec_spark.datasets import sessions as ses
-from sessrec_spark.datasets.manifest import Manifest, write_manifest
+from sessrec_spark.datasets.manifest import VALIDATION, Manifest, write_manifest
 from sessrec_spark.datasets.writer import Tables, write_tables, write_train
 from sessrec_spark.engine.blocks import Block, starts
 from sessrec_spark.engine.session import Engine
@@ -11,8 +11,6 @@ from sessrec_spark.protocols.examples import example_rows
 from sessrec_spark.protocols.splits import Split
 from sessrec_spark.protocols.steps import with_drops
 from sessrec_spark.protocols.times import NEVER
-
-VALIDATION = "validation"
 
 
 def write_split(engine: Engine, path: str, split: Split, draft: Manifest) -> Manifest:

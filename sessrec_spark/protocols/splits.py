@@ -44,6 +44,10 @@ class Split:
             return "train"
         return None if any(one.examples for one in self.test_extents.values()) else "test"
 
+    def numbered_as(self, items: pa.Table) -> "Split":
+        """Return this validation split with the main split's items, and its own supports."""
+        return replace(self, items=with_support_of(items, self.items))
+
 
 @dataclass(frozen=True)
 class Validation:
@@ -72,7 +76,7 @@ def split_at(filtered: Filtered, cut: Cut, protocol: Protocol) -> Split:
         clicks = last.clicks - whole.clicks + extent.clicks
         sessions = (last.sessions or 0) - whole.sessions + extent.sessions
         split.steps.append(Step(name=name, clicks=clicks, sessions=sessions))
-    validation = _validation(train, extent, inner, protocol) if inner else None
+    validation = _validation(train, extent, inner, items, protocol) if inner else None
     return replace(split, train_extent=extent, validation=validation)
 
 
@@ -129,7 +133,9 @@ def _with_test(
     return Split(protocol, train, extent, ordered, extents, items, steps)
 
 
-def _validation(train: Blocks, extent: Extent, cut: Cut, protocol: Protocol) -> Validation | None:
+def _validation(
+    train: Blocks, extent: Extent, cut: Cut, main_items: pa.Table, protocol: Protocol
+) -> Validation | None:
     """None if train is too short to give up a test period."""
 
     def train_of(sessions: pa.Table) -> pa.Table:
@@ -145,7 +151,7 @@ def _validation(train: Blocks, extent: Extent, cut: Cut, protocol: Protocol) -> 
     split.steps.insert(
         0, Step(name="The train set", clicks=extent.clicks, sessions=extent.sessions)
     )
-    return None if split.empty_side else Validation(split, train_of)
+    return None if split.empty_side else Validation(split.numbered_as(main_items), train_of)
 
 
 def _is_in_train(cut: Cut) -> Weight:

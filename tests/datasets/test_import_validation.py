@@ -67,11 +67,6 @@ def test_the_last_tenth_is_found_across_many_blocks(configure, sessrec, tmp_path
     assert sides(tmp_path / "data/validation") == [train[:41], train[41:]]
 
 
-def test_validation_sessions_that_train_holds_too_are_named(engine, tmp_path):
-    with pytest.warns(UserWarning, match="7 validation sessions are in train too"):
-        imported(engine, tmp_path, write_table, TRAIN | VALID, VALID)
-
-
 @pytest.mark.parametrize("write", [write_pickle, write_table])
 def test_one_train_session_leaves_no_validation_split(engine, tmp_path, write):
     with pytest.warns(UserWarning, match="no validation split"):
@@ -111,11 +106,6 @@ def test_a_bad_row_is_refused_without_a_remedy_that_import_lacks(sessrec, tmp_pa
 def test_a_copy_of_the_test_file_is_no_validation_file(engine, tmp_path, write):
     with pytest.raises(InputError, match=r"valid\.txt: it has the test's examples"):
         imported(engine, tmp_path, write, validation=TEST)
-
-
-def test_a_pickled_validation_file_inside_train_is_named(engine, tmp_path):
-    with pytest.warns(UserWarning, match=r"Every session of valid\.txt is in train too"):
-        imported(engine, tmp_path, write_pickle, TRAIN | VALID, VALID)
 
 
 def test_frames_are_imported_as_their_files_are(engine, tmp_path):

@@ -1,0 +1,90 @@
+"""Whether the examples of an imported test or validation file are in its train file too."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.core import ragged
+from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.ragged import Integers
+from sessrec_spark.core.spelling import setting
+from sessrec_spark.datasets.fingerprint import xxhash64
+from sessrec_spark.datasets.manifest import VALIDATION
+from sessrec_spark.datasets.pickles import PickledExamples
+from sessrec_spark.datasets.store import Dataset
+
+_TOLERATED = 0.1  # of the examples that chance would leave out of train, the share that may be in
+_DEVIATIONS = 4  # the evidence needed, in standard deviations
+_PAIR = "pair"
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Short examples recur by chance, about as often in a held-out file as within train itself."""
+
+    examples: int
+    in_train: int
+    chance: float  # the share of train's examples that train holds more than once
+    in_same_session: int = 0  # under the same session id, which is no chance
+
+    def judge(self, role: str, path: str, *, is_allowed: bool) -> list[str]:
+        """Refuse a leak, or return a note on it if it is allowed."""
+        is_copy = role == VALIDATION and self.in_train == self.examples
+        if not (self.in_same_session or is_copy or self._is_beyond_chance()):
+            return []
+        problem = (
+            f"{self.in_train:,} of the {self.examples:,} {role} examples are in train too, "
+            "which inflates every score on them"
+        )
+        if is_allowed:
+            return [f"{problem}."]
+        remedy = "Give a train file without them"
+        if role == VALIDATION:
+            remedy += f", or leave {setting('validation')} out to cut one from train"
+        allow = setting("settings.split.overlap", "allow")
+        raise InputError(problem, f"{remedy}; to keep the files as they are, add {allow}", path)
+
+    def _is_beyond_chance(self) -> bool:
+        expected = self.examples * self.chance
+        noise = _DEVIATIONS * np.sqrt(expected * (1 - self.chance) + 1)
+        return self.in_train - expected > max(noise, _TOLERATED * (self.examples - expected))
+
+
+def of_examples(train: PickledExamples, held_out: PickledExamples) -> Overlap:
+    """Compare pickles, which have no session ids or times, by their prefixes and targets."""
+    known, counts = np.unique(_hashes(train), return_counts=True)
+    in_train = int(np.isin(_hashes(held_out), known).sum())
+    return Overlap(len(held_out.targets), in_train, counts[counts > 1].sum() / counts.sum())
+
+
+def _hashes(examples: PickledExamples) -> Integers:
+    return xxhash64([ragged.nest(examples.items, examples.sizes), pa.array(examples.targets)])
+
+
+def of_clicks(dataset: Dataset) -> Overlap:
+    """Compare tables by each target and the click before it, with their times."""
+    train, test = dataset.train, _pairs(dataset.unordered("test")).where(F.col(col.IS_TARGET))
+    if period := dataset.manifest.test_period:
+        first, last = (F.lit(time) for time in (period.first, period.last))
+        train = train.where(F.col(col.TIME).between(first, last))
+    train = _pairs(train)
+    counts, examples = train.groupBy(_PAIR).count(), dataset.counts.test_examples
+    if not (in_train := test.join(counts, _PAIR, "left_semi").count()):
+        return Overlap(examples, 0, 0)
+    recurring = F.sum(F.when(F.col("count") > 1, F.col("count")).otherwise(0))
+    [[chance]] = counts.agg(recurring / F.sum("count")).collect()
+    same_session = test.join(train, [_PAIR, col.SESSION_ID], "left_semi").count()
+    return Overlap(examples, in_train, chance, same_session)
+
+
+def _pairs(clicks: DataFrame) -> DataFrame:
+    click = F.concat_ws(
+        " ", F.unix_micros(col.TIME).cast("string"), F.col(col.ITEM_ID).cast("string")
+    )
+    before = F.lag(click).over(Window.partitionBy(col.SESSION_INDEX).orderBy(col.POSITION))
+    pair = F.concat(before, F.lit("\n"), click).alias(_PAIR)
+    return clicks.select(col.SESSION_ID, col.IS_TARGET, pair).where(F.col(_PAIR).isNotNull())
