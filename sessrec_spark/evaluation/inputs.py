@@ -136,9 +136,10 @@ def _from_python(data: Any, name: str, reading: Reading, expected: Expected) -> 
 
 
 def _is_text_array(data: Any) -> bool:
-    if not isinstance(data, np.ndarray) or data.dtype.kind not in "OTU":
+    if not isinstance(data, np.ndarray | pd.Series) or data.dtype.kind not in "OTU":
         return False
-    return any(isinstance(entry, str) and entry for row in data.flat for entry in np.ravel(row))
+    entries = (entry for row in np.asarray(data).flat for entry in np.asarray(row, object).flat)
+    return any(isinstance(entry, str) and entry for entry in entries)
 
 
 def _matrix_files(storage: Storage, data: Any) -> list[Entry]:

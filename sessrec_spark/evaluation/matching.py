@@ -32,7 +32,8 @@ NO_LIST = -1  # in place of a length
 
 _COUNTS = (col.RANK, col.BEST_RANK, col.WORST_RANK, col.LIST_LENGTH)
 _GIVEN = (*_COUNTS, IS_DOUBLED, FIRST_RANK)  # where the predictions come with them
-_SCORE_SUFFIX = r"(\s*[:=]\s*-?[\d.]+|\s+-?\d*\.\d+)([eE][+-]?\d+)?$"  # as in a:0.9
+# A score behind an id, as in a:0.9, a(0.9) or a 0.9.
+_SCORE_SUFFIX = r"(\s*[:=]\s*-?[\d.]+|[\s(]+-?\d*\.\d+)([eE][+-]?\d+)?\)?$"
 
 
 @dataclass(frozen=True)

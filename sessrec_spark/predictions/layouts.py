@@ -314,6 +314,7 @@ def _entry_roles(roles: Roles) -> dict[str, str]:
     if col.ITEM_ID not in found:
         others = [name for name in names if name not in found.values()]
         ids = [name for name in others if not pa.types.is_floating(types[name])] or others
+        ids = [name for name in ids if plain_name(name).endswith(("id", "sku"))] or ids
         if len(ids) != 1:
             problem = f"the list's structs have the fields {', '.join(types)}"
             raise InputError(problem, f"Say which is the item with {name_it(col.ITEM_ID)}", path)

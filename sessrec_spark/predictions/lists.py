@@ -37,6 +37,8 @@ _UNREADABLE = (
     r"^([\[({]|(c|Row|array|tensor|[lL]ist|(frozen)?set|dict_keys"
     r"|Array|WrappedArray|ArraySeq|ArrayBuffer|Seq|Vector)\()"
 )
+# Ids and scores in turn, as in a 0.9 b 0.5.
+_ALTERNATING = r"^([^\s,;|.]+[\s,;|]+-?0\.\d+([eE][+-]?\d+)?([\s,;|]+|$))+$"
 _UNREAD = "..."  # NumPy prints this for the entries that it leaves out
 _BEFORE_COMMA = re.compile(rf"""\s*({_STRING}|[^,'"\s][^,]*?|)\s*,""")
 _BEFORE_SPACE = re.compile(rf"""({_STRING}|[^'"\s]\S*)\s+""")
@@ -96,6 +98,8 @@ def split_cells(
     has_hole = ragged.as_mask(pc.equal(parts.flatten(), _UNREAD))
     is_unread = ragged.count_each(has_hole, sizes_of(parts)) > 0
     is_unread |= ragged.as_mask(pc.match_substring_regex(inside, _UNREADABLE))
+    if not numbers:
+        is_unread |= ragged.as_mask(pc.match_substring_regex(inside, _ALTERNATING))
     records.reject(
         is_unread,
         lambda at: f"{quoted(cells[at].as_py())} is not a whole list of plain ids",

@@ -72,7 +72,8 @@ def read_id_lists(
     records: Records, name: str, raw: pa.Array, kind: col.IdType, *, allow_empty: bool = False
 ) -> pa.Array:
     """Return a list of ids for each record. A null list stays null, and an empty entry is null."""
-    flat = raw.flatten()
+    # Arrow's cast of lists that hold only nulls loses some of them.
+    flat = pa.nulls(sizes_of(raw).sum()) if raw.type.value_type == pa.null() else raw.flatten()
     ids = _converted(flat, kind)
     if kind == "string":
         ids = pc.if_else(pc.equal(ids, ""), None, ids)

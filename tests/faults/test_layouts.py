@@ -40,7 +40,7 @@ def values(report):
     ("fields", "options", "rank"),
     [
         ({"rank": [1, 2, 3]}, {}, 1),
-        ({"rank": [2, 3, 1]}, {}, 2),
+        ({"rank": [3, 1, 2]}, {}, 3),
         ({"position": [0, 1, 2]}, {}, 1),
         ({"price": [5.0, 9.0, 7.0]}, {}, 1),
         ({"distance": [0.1, 0.2, 0.3]}, {}, 1),
@@ -189,6 +189,7 @@ def test_trec_files_get_trec_evals_ties_and_empty_queries(tmp_path, prefix):
         pd.DataFrame([[None, "a"], ["b", np.nan]]).to_numpy(),
         pd.Series([["x", "a"], ["b"]]).to_numpy(),
         np.array([["", "a"], ["b", ""]]),
+        pd.Series([["x", "a"], ["b"]]),
         [["x", "a"], ["b"]],
     ],
 )
@@ -234,6 +235,10 @@ def test_an_empty_entry_keeps_its_place(target, columns):
     assert not report.content.diagnostics[0].lists_with_repeats
 
 
+def test_lists_of_empty_entries_alone_are_misses():
+    assert ranks(truth_of("a", "b"), {0: [None], 1: [None, ""]}) == [None, None]
+
+
 def test_empty_entries_are_not_taken_for_unknown_ids(shop):
     lists = {row["example_id"]: [None, None, row["prefix"][-1]] for row in helpers.examples(shop)}
 
@@ -269,7 +274,16 @@ def test_list_cells_of_other_tools_are_read(target, cell):
 
 @pytest.mark.parametrize(
     "cell",
-    ["a:0.9 b:0.5", "a=9,b=5", ["a:0.9", "b:0.5"], "{'a', 'b'}", "WrappedArray(a, b)", '{"b":1}'],
+    [
+        "a:0.9 b:0.5",
+        "a(0.9) b(0.5)",
+        "a 0.9 b 0.5",
+        "a=9,b=5",
+        ["a:0.9", "b:0.5"],
+        "{'a', 'b'}",
+        "WrappedArray(a, b)",
+        '{"b":1}',
+    ],
 )
 def test_list_cells_that_hold_more_than_ids_are_refused(cell):
     with pytest.raises(sr.InputError, match=r"an id with a score|not a whole list"):
