@@ -4,7 +4,7 @@ import gzip
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.engine.storage import Entry, Storage, join, scheme_of, spark_path
+from sessrec_spark.engine.storage import Entry, Storage, join, name_of, scheme_of, spark_path
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -41,6 +41,7 @@ class LakeTable:
     kind: LakeKind
     version: int  # Delta's number, or the id of Iceberg's snapshot
     modified_ms: int  # tells it from the same version of a table that was made anew
+    metadata: str = ""  # the location of an Iceberg metadata file that has the snapshot
 
     def read(self, engine: "Engine") -> "DataFrame":
         from pyspark.errors import PySparkException
@@ -61,16 +62,24 @@ class LakeTable:
                 remedy = "Check that the table is whole, and still has that version"
                 raise InputError(problem, remedy, self.path) from error
             raise
-        engine.cleanup.enter_context(self._explaining_failures(location))
+        data = self.location if self.kind == "iceberg" else location
+        engine.cleanup.enter_context(self._explaining_failures(data))
         return frame
 
     def _readable_location(self, engine: "Engine") -> str:
-        """Sail finds no Delta log under a path with a space or an accent, so it gets a link."""
-        is_odd = not scheme_of(self.location) and quote(self.location, "/=") != self.location
-        if not (is_odd and engine.name == "sail" and self.kind == "delta"):
+        """Return the path at which the engine finds this version of the table."""
+        if engine.name != "sail":
+            return self.metadata or self.location
+        is_plain = self.kind == "delta" and quote(self.location, "/=") == self.location
+        if is_plain or scheme_of(self.location):
             return self.location
         link = Path(engine.cleanup.enter_context(TemporaryDirectory()), "table")
-        link.symlink_to(self.location)
+        if self.kind == "delta":  # Sail finds no log under a path with a space or an accent
+            link.symlink_to(self.location)
+        else:  # Sail takes only a folder, and chooses among its metadata files by itself
+            (link / "metadata").mkdir(parents=True)
+            name = "v1.gz.metadata.json" if ".gz" in name_of(self.metadata) else "v1.metadata.json"
+            (link / "metadata" / name).symlink_to(self.metadata)
         return str(link)
 
     @contextmanager
@@ -96,22 +105,34 @@ def lake_kind(storage: Storage, folder: str) -> LakeKind | None:
 
 
 def find_lake_table(storage: Storage, path: str, version: int | None = None) -> LakeTable | None:
-    """The table in a folder, if there is one: at `version`, at N of `FOLDER@vN`, or its latest."""
+    """Return the table at `path`, if any: at `version`, at N of `FOLDER@vN`, or at its latest.
+
+    `path` is the table's folder, or one of an Iceberg table's metadata files.
+    """
     if (pinned := re.fullmatch(r"(.+)@v(\d+)", path)) and not storage.entry(path):
         path, version = pinned[1], int(pinned[2])
-    if not (kind := lake_kind(storage, path)):
+    if _ICEBERG_METADATA.fullmatch(name_of(path)) and (file := storage.entry(path)):
+        folder = "/".join(path.split("/")[:-2]) or file.location.rsplit("/", 2)[0]
+        return _iceberg_table(storage, folder, file, version)
+    kind = lake_kind(storage, path)
+    if kind == "iceberg":
+        return _iceberg_table(storage, path, _metadata_file(storage, path, version), version)
+    if kind is None:
         return None
-    if kind == "delta":
-        times, latest = _delta_versions(storage, path)
-    else:
-        times, latest = _iceberg_versions(storage, path, is_pinned=version is not None)
+    commits = _numbered(storage, join(path, "_delta_log"), _DELTA_COMMIT)
+    times = {number: file.modified_ms for number, file in commits}
+    version = _chosen(times, max(times, default=-1), version, path)
+    return LakeTable(path, storage.absolute(path), kind, version, times[version])
+
+
+def _chosen(times: dict[int, int], latest: int, version: int | None, path: str) -> int:
+    """Return `version`, or else the latest. `times` has each version of the table."""
     if latest not in times:
         raise InputError("the table has no version yet", "Write rows to it first", path)
-    version = latest if version is None else version
-    if version not in times:
+    if version is not None and version not in times:
         remedy = f"Give a version that it still has, such as the latest, {latest}"
         raise InputError(f"the table has no version {version}", remedy, path)
-    return LakeTable(path, storage.absolute(path), kind, version, times[version])
+    return latest if version is None else version
 
 
 def _numbered(storage: Storage, folder: str, name: re.Pattern[str]) -> list[tuple[int, Entry]]:
@@ -119,53 +140,75 @@ def _numbered(storage: Storage, folder: str, name: re.Pattern[str]) -> list[tupl
     return [(int(found[1]), file) for file in files if (found := name.fullmatch(file.name))]
 
 
-def _delta_versions(storage: Storage, path: str) -> tuple[dict[int, int], int]:
-    """When each version was written, and which is the latest."""
-    commits = _numbered(storage, join(path, "_delta_log"), _DELTA_COMMIT)
-    times = {number: file.modified_ms for number, file in commits}
-    return times, max(times, default=-1)
-
-
-def _iceberg_versions(
-    storage: Storage, path: str, *, is_pinned: bool
-) -> tuple[dict[int, int], int]:
-    files = _numbered(storage, join(path, "metadata"), _ICEBERG_METADATA)
-    highest = max(number for number, _ in files)
-    newest, *rivals = (file for number, file in files if number == highest)
-    if rivals:
-        raise InputError("only its catalog knows which metadata is current", _USE_CATALOG, path)
-    try:
-        table = _metadata(storage, newest)
-        _refuse_leftovers(storage, table, files, path)
+def _iceberg_table(storage: Storage, path: str, file: Entry, version: int | None) -> LakeTable:
+    with _metadata(storage, file) as table:
         snapshots = {one["snapshot-id"]: one for one in table.get("snapshots", [])}
-        latest = table.get("current-snapshot-id", -1)
-        if latest in snapshots and not is_pinned:
-            _require_same_columns(table, snapshots[latest], path)
-        return {key: one["timestamp-ms"] for key, one in snapshots.items()}, latest
-    except _DAMAGE as error:
-        raise InputError("the table's metadata is damaged", _USE_CATALOG, newest.path) from error
+        times = {key: one["timestamp-ms"] for key, one in snapshots.items()}
+        chosen = _chosen(times, table.get("current-snapshot-id", -1), version, path)
+        if version is None:
+            _require_same_columns(table, snapshots[chosen], path)
+    return LakeTable(path, storage.absolute(path), "iceberg", chosen, times[chosen], file.location)
 
 
-def _metadata(storage: Storage, file: Entry) -> dict[str, Any]:
+def _metadata_file(storage: Storage, path: str, version: int | None) -> Entry:
+    """Return the metadata file that has the snapshot `version`, or else the current one.
+
+    A writer adds its file before the catalog accepts the commit, so the highest may have failed.
+    """
+    files = _numbered(storage, join(path, "metadata"), _ICEBERG_METADATA)
+    files.sort(key=lambda pair: pair[0], reverse=True)
+    highest, newest = files[0]
+    if version is not None:
+        for _, file in files:
+            with suppress(InputError), _metadata(storage, file) as table:
+                if any(one["snapshot-id"] == version for one in table.get("snapshots", [])):
+                    return file
+        return newest
+    _refuse_leftovers(storage, files, path)
+    hint = join(path, "metadata", "version-hint.text")
+    text = storage.read_bytes(hint).decode(errors="replace") if storage.entry(hint) else ""
+    hinted = re.match(r"\s*v?(\d+)", text)
+    lowest = min(int(hinted[1]), highest) if hinted else highest - 1
+    current = {}
+    for file in (file for number, file in files if number >= lowest):
+        with _metadata(storage, file) as table:
+            current[file.name] = table.get("current-snapshot-id", -1)
+    if len(set(current.values())) > 1:
+        cause = "its version hint does not settle" if hinted else "it has no version hint to say"
+        choices = ", ".join(f"{name} has snapshot {current[name]}" for name in list(current)[:4])
+        problem = f"{cause} whether its last commit succeeded ({choices})"
+        remedy = (
+            f"Ask its catalog which is current, and give that file as {path}/metadata/FILE, or "
+            f"that snapshot as {path}@vID. On Spark you can also give table:NAME"
+        )
+        raise InputError(problem, remedy, path)
+    return newest
+
+
+@contextmanager
+def _metadata(storage: Storage, file: Entry) -> Iterator[dict[str, Any]]:
+    """Give a metadata file's content, and refuse the file if it lacks what is looked up."""
     content = storage.read_bytes(file.path)
-    return json.loads(gzip.decompress(content) if ".gz" in file.name else content)
+    try:
+        yield json.loads(gzip.decompress(content) if ".gz" in file.name else content)
+    except _DAMAGE as error:
+        raise InputError("the table's metadata is damaged", _USE_CATALOG, file.path) from error
 
 
-def _refuse_leftovers(
-    storage: Storage, table: dict[str, Any], files: list[tuple[int, Entry]], path: str
-) -> None:
-    """A dropped table may leave its files, and one in its place counts from the start again."""
-    lowest = min(number for number, _ in files)
-    last_written = max((file for _, file in files), key=lambda file: file.modified_ms)
-    for file in {last_written, *(file for number, file in files if number == lowest)}:
-        try:
-            other = _metadata(storage, file)
-            is_later = other["last-updated-ms"] > table["last-updated-ms"]
-        except _DAMAGE:
-            continue
-        if is_later and other.get("table-uuid") != table.get("table-uuid"):
+def _refuse_leftovers(storage: Storage, files: list[tuple[int, Entry]], path: str) -> None:
+    """Refuse if the numbers began again, as they do in the place of a dropped table."""
+    (highest, newest), (lowest, _) = files[0], files[-1]
+    with _metadata(storage, newest) as table:
+        updated, uuid = table["last-updated-ms"], table.get("table-uuid")
+    last_written = max(files, key=lambda pair: pair[1].modified_ms)
+    for number, file in {last_written, *(pair for pair in files if pair[0] == lowest)}:
+        is_later = False
+        with suppress(InputError), _metadata(storage, file) as other:
+            is_apart = number < highest - 1 or other.get("table-uuid") != uuid
+            is_later = is_apart and other["last-updated-ms"] > updated
+        if is_later:
             problem = "the folder also holds the metadata of an earlier table of this name"
-            raise InputError(problem, f"{_USE_CATALOG}, or delete the earlier one's files", path)
+            raise InputError(problem, f"Give the current file, as {path}/metadata/FILE", path)
 
 
 def _require_same_columns(table: dict[str, Any], snapshot: dict[str, Any], path: str) -> None:

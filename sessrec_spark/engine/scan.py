@@ -17,7 +17,8 @@ import pyarrow.parquet as pq
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.engine.exchange import Stream
-from sessrec_spark.engine.storage import Entry, Storage
+from sessrec_spark.engine.expansion import check_row_group
+from sessrec_spark.engine.storage import Entry, Storage, changed
 
 if TYPE_CHECKING:
     from sessrec_spark.engine.session import Engine
@@ -26,6 +27,7 @@ COMPRESSION = 6  # how much smaller than its text a compressed file tends to be
 _CODECS = {"gz": "gzip", "bz2": "bz2"}
 _LINE_END = re.compile(rb"\n|\r(?=[^\n])")
 _LONGEST_LINE = 2**26
+_MAX_WHOLE = 32 * 2**20  # bytes of a compressed file that is parsed at once, or 8 times its size
 
 
 @dataclass(frozen=True)
@@ -97,21 +99,36 @@ def read_footer(storage: Storage, file: Entry, kind: str) -> Footer:
             orc = ORCFile(stream)
             return Footer(orc.schema, [(orc.nrows, file.size * COMPRESSION)])
         parquet = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
+        schema = in_millis = parquet.schema_arrow.remove_metadata()
+        if any(column.physical_type == "INT96" for column in parquet.schema):
+            in_millis = pq.ParquetFile(stream, coerce_int96_timestamp_unit="ms").schema_arrow
     groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
     sizes = [(group.num_rows, _decoded_bytes(group)) for group in groups]
-    instants = (column.path for column in parquet.schema if column.physical_type == "INT96")
-    return Footer(_with_instants(parquet.schema_arrow.remove_metadata(), tuple(instants)), sizes)
+    return Footer(_with_instants(schema, in_millis.remove_metadata()), sizes)
 
 
 @lru_cache(maxsize=16)  # so that files which are alike share one schema, also when it is shipped
-def _with_instants(schema: pa.Schema, instants: tuple[str, ...]) -> pa.Schema:
-    """Spark's INT96 times are instants, though they do not say so."""
-    utc = pa.timestamp("us", "UTC")
-    return pa.schema(field.with_type(utc) if field.name in instants else field for field in schema)
+def _with_instants(schema: pa.Schema, in_millis: pa.Schema) -> pa.Schema:
+    """Mark INT96 times as the instants that they are. The two schemas differ in those alone."""
+    return pa.schema(map(_as_instants, schema, in_millis))
+
+
+def _as_instants(field: pa.Field, in_millis: pa.Field) -> pa.Field:
+    kind = field.type
+    if kind == in_millis.type or pa.types.is_map(kind):  # no column is read from a map
+        return field
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(map(_as_instants, kind, in_millis.type)))
+    if pa.types.is_timestamp(kind):
+        return field.with_type(pa.timestamp("us", "UTC"))
+    return field.with_type(pa.list_(_as_instants(kind.value_field, in_millis.type.value_field)))
 
 
 def scan_text(engine: "Engine", files: Sequence[Entry], *, whole: bool = False) -> Scan:
     """Chunks of whole lines, or with `whole` a chunk for each file."""
+    for file in files:
+        if whole and codec_of(file):
+            _require_small(engine.storage, file)
     if not all(engine.storage.is_direct(file.location) for file in files):
         from sessrec_spark.engine.spark_scan import scan_text
 
@@ -124,6 +141,14 @@ def scan_text(engine: "Engine", files: Sequence[Entry], *, whole: bool = False) 
             for start, stop in pairwise(cuts)
         ]
     return _scan(engine, ranges, lambda part: _read_lines(part, None if whole else step))
+
+
+def _require_small(storage: Storage, file: Entry) -> None:
+    limit = max(_MAX_WHOLE, 8 * file.size)
+    with reading(storage, file) as stream:
+        if len(stream.read(limit + 1)) > limit:
+            problem = f"it is parsed whole, and unpacks to more than the limit of {limit:,} bytes"
+            raise InputError(problem, "Unpack it, or write one record per line", file.path)
 
 
 def scan_rows(
@@ -177,8 +202,7 @@ def _read_lines(part: _Range, step: int | None) -> Iterator[Chunk]:
             yield from _unpacked_lines(part, stream, step)
         else:
             if stream.size() != part.entry.size:
-                remedy = "Wait for the job that writes it"
-                raise InputError("the file changed while it was read", remedy, part.entry.path)
+                raise changed(part.entry)
             start, stop = (_line_start(stream, at, part.entry) for at in (part.start, part.stop))
             yield Chunk(part.file, start, stream.read_at(stop - start, start))
 
@@ -217,7 +241,17 @@ def _read_group(part: _Range, footer: Footer, columns: list[str], step: int) -> 
     start = first = sum(rows for rows, _ in footer.groups[: part.start])
     schema = pa.schema(map(footer.schema.field, columns))
     with reading(Storage(), part.entry) as stream:
-        parquet = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", pre_buffer=False)
+        if stream.size() != part.entry.size:
+            raise changed(part.entry)
+        parquet = pq.ParquetFile(
+            stream,
+            coerce_int96_timestamp_unit="us",
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
+        if part.start >= parquet.num_row_groups:
+            raise changed(part.entry)
+        size += check_row_group(stream, parquet.metadata, part.start, columns, part.entry.path)
         at_once = -(-rows // (size // (2 * step) + 1))
         for batch in parquet.iter_batches(at_once, [part.start], columns, use_threads=False):
             table = pa.Table.from_batches([batch]).select(columns)

@@ -120,11 +120,22 @@ def column_named(name: str) -> Column:
 
 def _column(engine: "Engine", field: pa.Field, kind: str) -> Column:
     values = column_named(field.name)
-    if kind == "orc" and pa.types.is_timestamp(field.type) and engine.name == "spark":
+    if kind == "orc" and "timestamp" in str(field.type) and engine.name == "spark":
         # ORC's times have no zone, and Spark would give them Java's.
         zone = engine.spark._jvm.java.util.TimeZone.getDefault().getID()  # type: ignore[union-attr]
-        values = F.from_utc_timestamp(values, zone)
+        values = _on_the_clock(values, field.type, zone)
     return values.alias(field.name)
+
+
+def _on_the_clock(values: Column, kind: pa.DataType, zone: str) -> Column:
+    """Return each time that has no zone as a clock in `zone` shows it, in lists and structs too."""
+    if pa.types.is_list(kind):
+        return F.transform(values, lambda value: _on_the_clock(value, kind.value_type, zone))
+    if pa.types.is_struct(kind):
+        fields = (_on_the_clock(values[one.name], one.type, zone).alias(one.name) for one in kind)
+        return F.when(values.isNotNull(), F.struct(*fields))
+    is_local = pa.types.is_timestamp(kind) and kind.tz is None
+    return F.from_utc_timestamp(values, zone) if is_local else values
 
 
 def _reader(engine: "Engine", files: Sequence[Entry]) -> DataFrameReader:
@@ -134,7 +145,8 @@ def _reader(engine: "Engine", files: Sequence[Entry]) -> DataFrameReader:
             problem = "Spark cannot read a name that starts with '_' or '.', or holds ':'"
             raise InputError(problem, "Rename the file", file.path)
     engine.cleanup.enter_context(_explaining_failures(files))
-    return engine.spark.read.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
+    reader = engine.spark.read.option("parquet.page.verify-checksum.enabled", True)
+    return reader.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
 
 
 def literal(location: str) -> str:

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +28,7 @@ class Entry:
     is_folder: bool
     size: int
     modified_ms: int
+    changed_ns: int = 0  # of a local file: its ctime, which no copy or rename keeps
 
     @property
     def name(self) -> str:
@@ -63,6 +64,7 @@ class Storage:
         self, hadoop: "HadoopFiles | None" = None, *, follows_commits: bool = True
     ) -> None:
         self._hadoop, self._follows_commits = hadoop, follows_commits
+        self._lent: list[Entry] = []  # the files that are being read through `local_copy`
 
     def for_writer(self) -> "Storage":
         """Shows an output on S3 as it lies, though a commit may have it read elsewhere."""
@@ -107,6 +109,13 @@ class Storage:
             info = system.get_file_info(inner)
         is_there = info.type != fs.FileType.NotFound
         return _entry(path, self.absolute(path), info) if is_there else None
+
+    def require_unchanged(self, files: Iterable[Entry]) -> None:
+        """Refuse a file that changed since it was listed, or since `local_copy` gave it out."""
+        for file in [*files, *self._lent]:
+            now = self.entry(file.path)
+            if now is None or _stamp(now) != _stamp(file):
+                raise changed(file)
 
     def is_folder(self, path: str) -> bool:
         found = self.entry(path)
@@ -193,7 +202,12 @@ class Storage:
     def local_copy(self, path: str) -> Iterator[Path]:
         """The file on the driver's disk, for libraries that need a real path."""
         if not scheme_of(location := self.absolute(path)):
-            yield Path(location)
+            lent = list(filter(None, [self.entry(path)]))
+            self._lent += lent
+            try:
+                yield Path(location)
+            finally:
+                self._lent = [file for file in self._lent if file not in lent]
             return
         with TemporaryDirectory() as folder:
             with self.open(path) as stream, (copy := Path(folder, name_of(path))).open("wb") as to:
@@ -208,7 +222,22 @@ class Storage:
 
 def _entry(path: str, location: str, info: fs.FileInfo) -> Entry:
     is_folder, modified_ms = info.type == fs.FileType.Directory, (info.mtime_ns or 0) // 10**6
-    return Entry(path, location, is_folder, info.size or 0, modified_ms)
+    changed_ns = 0
+    if not (is_folder or scheme_of(location)):
+        with suppress(FileNotFoundError):  # it may have gone since it was listed
+            changed_ns = Path(location).stat().st_ctime_ns
+    return Entry(path, location, is_folder, info.size or 0, modified_ms, changed_ns)
+
+
+def _stamp(file: Entry) -> tuple[str, int, int, int]:
+    """Return what tells two versions of a file apart. S3 gives a file's time in whole seconds."""
+    tick_ms = 1000 if scheme_of(file.location).startswith("s3") else 1
+    return file.location, file.size, file.modified_ms // tick_ms, file.changed_ns
+
+
+def changed(file: Entry) -> InputError:
+    remedy = "Wait for the job that writes it, and run again"
+    return InputError("the file changed while it was read", remedy, file.path)
 
 
 def _links(local: str, folder: str) -> set[str]:

@@ -185,6 +185,8 @@ def _is_record(line: bytes, header: Header) -> bool:
     """Whether a line above the header looks like data, which must not be dropped as a title."""
     fields = [field for field in split_line(line, header.separator) if field]
     is_full = len(fields) == len(header.names)
+    if is_full and len(fields) == 2:
+        return fields[0].isdigit()
     return len(fields) >= 3 and any((one[0] if is_full else one).isdigit() for one in fields)
 
 

@@ -7,10 +7,17 @@ from datetime import date
 from fnmatch import fnmatchcase
 
 from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.spelling import setting
+from sessrec_spark.engine.scan import codec_of
 from sessrec_spark.engine.storage import Entry, Storage, join
 from sessrec_spark.readers.partitions import Days, Window, days_of, partition_values
 from sessrec_spark.readers.summary import Skip
-from sessrec_spark.readers.table_folders import SINK_LOG, committed_files, refuse_table
+from sessrec_spark.readers.table_folders import (
+    SINK_LOG,
+    committed_files,
+    outside_commits,
+    refuse_table,
+)
 
 Globs = set[tuple[str, ...]]  # what the rest of a path may be, name by name; () takes any
 
@@ -19,6 +26,7 @@ _MARKERS = re.compile(
     r"|\..+\.crc|\.sessrec\.json|\.DS_Store|.*_\$folder\$"
 )
 _WILDCARD = re.compile(r"[*?[]")
+READ_ALL_DAYS = setting("settings.split.late_days", 36_500)
 _COPY_AGAIN = "Copy or write it again, or leave it out"
 
 
@@ -34,6 +42,7 @@ class Listing:
     skipped: dict[str, str] = field(default_factory=dict)  # the rule, by path
     pruned: list[str] = field(default_factory=list)  # folders of days outside the window
     version: int | None = None  # of a Delta or Iceberg table, whose files we do not list
+    is_cut_daily: bool = False  # earlier partitions were left out as holding one day each
 
     def refuse_empty_files(self) -> None:
         """Even a Parquet or ORC file without rows has a footer, so one of 0 bytes was cut."""
@@ -48,19 +57,31 @@ def list_files(
 
     A folder that is named for days outside `window`, in the time zone `zone`, is not listed.
     """
-    walk = _Walk(storage, Days.of(window, zone))
+    walk = _walked(storage, paths, Days.of(window, zone))
+    if not walk.listing.files:
+        walk.listing.refuse_empty_files()
+        problem = f"no folder is of a day {walk.days}"
+        remedy = (
+            "Check the dates of the split, and the path. "
+            f"If a folder holds several days, use {READ_ALL_DAYS}"
+        )
+        raise EmptyWindow(problem, remedy, ", ".join(paths))
+    while (wider := walk.days.widened(walk.partitions)) != walk.days:
+        walk = _walked(storage, paths, wider)
     listing, seen = walk.listing, set()
-    for path in paths:
-        walk.add(path)
     for file in listing.files:
         if file.location in seen:
             raise InputError("the file is given twice", "Name each file once", file.path)
         seen.add(file.location)
-    if not listing.files:
-        listing.refuse_empty_files()
-        problem = f"no folder is of a day {walk.days}"
-        raise EmptyWindow(problem, "Check the dates of the split, and the path", ", ".join(paths))
+    listing.is_cut_daily = bool(listing.pruned) and walk.days.cuts_daily(walk.partitions)
     return listing
+
+
+def _walked(storage: Storage, paths: Sequence[str], days: Days) -> "_Walk":
+    walk = _Walk(storage, days)
+    for path in paths:
+        walk.add(path)
+    return walk
 
 
 @dataclass
@@ -69,6 +90,7 @@ class _Walk:
     days: Days
     listing: Listing = field(default_factory=Listing)
     committed: dict[str, int] | None = None  # sizes by path, while in a stream's folder
+    partitions: set[Days] = field(default_factory=set)  # of the files and the pruned folders
 
     def add(self, path: str) -> None:
         before = self._found()
@@ -80,10 +102,10 @@ class _Walk:
             raise InputError("there is no such file or folder", "Check the path", path)
         if root.is_folder:
             self.committed = self._log_above(root.location)
-            self._folder(root, [], {tuple(glob)}, _day_of(root.location))
+            self._folder(root, [], {tuple(glob)}, days_of(root.location))
         else:
             self.committed = None
-            self._file(root, [], _day_of(root.location.rpartition("/")[0]))
+            self._file(root, [], days_of(root.location.rpartition("/")[0]))
         if self._found() == before:
             problem = "no data file matches" if glob else "the folder holds no data files"
             raise InputError(problem, "Check the path", path)
@@ -107,7 +129,7 @@ class _Walk:
         sizes = committed_files(self.storage, folder)
         return {join(folder, path): size for path, size in sizes.items()}
 
-    def _folder(self, folder: Entry, above: list[str], globs: Globs, day: date | None) -> None:
+    def _folder(self, folder: Entry, above: list[str], globs: Globs, days: Days | None) -> None:
         children, outer = self.storage.children(folder.path), self.committed
         names = [child.name for child in children]
         refuse_table(self.storage, folder.path, names)
@@ -115,18 +137,20 @@ class _Walk:
             self.committed = self._committed(folder.location)
         if self.committed:
             self._require_committed(folder, names)
+        ruled_out = outside_commits(self.storage, children)
         for child in children:
             rest = _after(globs, child.name)
             if not (rest if child.is_folder else () in rest):
                 continue
-            if rule := _rule_to_skip(child):
+            if rule := _rule_to_skip(child) or ruled_out.get(child.name):
                 self.listing.skipped[child.path] = rule
             elif not child.is_folder:
-                self._file(child, above, day)
-            elif (days_of(child.path) or Days()).overlaps(self.days):
-                self._folder(child, [*above, child.name], rest, _day_of(child.path) or day)
+                self._file(child, above, days)
+            elif (own := days_of(child.path)) is None or own.overlaps(self.days):
+                self._folder(child, [*above, child.name], rest, own or days)
             else:
                 self.listing.pruned.append(child.path)
+                self.partitions.add(own)
         self.committed = outer
 
     def _require_committed(self, folder: Entry, names: list[str]) -> None:
@@ -138,7 +162,7 @@ class _Walk:
                 problem = "the stream committed it, but it is gone"
                 raise InputError(problem, "Copy the stream's folder again, whole", path)
 
-    def _file(self, file: Entry, above: list[str], day: date | None) -> None:
+    def _file(self, file: Entry, above: list[str], days: Days | None) -> None:
         if self.committed is not None and file.location not in self.committed:
             self.listing.skipped[file.path] = Skip.UNCOMMITTED
         elif self.committed and self.committed[file.location] != file.size:
@@ -146,12 +170,15 @@ class _Walk:
             raise InputError(problem, _COPY_AGAIN, file.path)
         elif file.name.endswith("._COPYING_"):
             raise InputError("it is still being copied", "Wait for that to end", file.path)
+        elif not file.size and codec_of(file):  # even no text takes some bytes once compressed
+            raise InputError("the file is empty: it has 0 bytes", _COPY_AGAIN, file.path)
         elif not file.size:
             self.listing.skipped[file.path] = Skip.EMPTY
         else:
             self.listing.files.append(file)
             self.listing.partitions.append(partition_values(above))
-            self.listing.days.append(day)
+            self.listing.days.append(days.first if days and days.first == days.last else None)
+            self.partitions.update([days] if days else [])
 
 
 def _rule_to_skip(entry: Entry) -> str | None:
@@ -160,11 +187,6 @@ def _rule_to_skip(entry: Entry) -> str | None:
     is_partition = entry.is_folder and "=" in entry.name
     is_hidden = entry.name.startswith(".") or (entry.name.startswith("_") and not is_partition)
     return Skip.HIDDEN if is_hidden else None
-
-
-def _day_of(folder: str) -> date | None:
-    days = days_of(folder)
-    return days.first if days and days.first == days.last else None
 
 
 def _after(globs: Globs, name: str) -> Globs:

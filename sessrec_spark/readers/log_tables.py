@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.core.ragged import Mask
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.choice import CATALOG_PREFIX
 from sessrec_spark.engine.lake import TITLES, find_lake_table
@@ -25,33 +25,85 @@ from sessrec_spark.readers.log_layout import name_yours
 from sessrec_spark.readers.partitions import DAY_NAME, Days, Window, start_of
 from sessrec_spark.readers.records import Records
 from sessrec_spark.readers.sources import Source, Splitter
-from sessrec_spark.readers.tables import Table, open_frame
+from sessrec_spark.readers.tables import Path, Table, leaves_of, open_frame, usual_type
+from sessrec_spark.readers.text import find_columns
 from sessrec_spark.readers.time_text import to_days
 from sessrec_spark.readers.values import MICROS_PER_UNIT
 
 _MOST_DAYS = 20_000  # a text column with more values is no date partition
+_EVENTS = "nested"  # the role of a row's list of events
 
 
 def typed_source(table: Table, log: LogFormat, day_column: str | None = None) -> Source:
-    columns = table.find(log.wanted)
+    columns, names = table.find(log.wanted), table.schema.names
+    types = {role: (name, table.type_of(name)) for role, name in columns.items()}
+    inside: dict[str, Path] = {}
+    if log.nested:
+        columns[_EVENTS] = events = _events_column(table, log.nested)
+        fields = _record_fields(table, events)
+        names = [*names, *fields]
+        for role, name in _find_inside(table, events, log).items():
+            if role != col.OWNER or role not in columns:  # a row's own id names the session
+                inside[role], kind = fields[name]
+                types[role] = name, kind
     for role, spellings in log.wanted.items():
-        if role not in columns:
-            problem = f"there is no column {spellings[0]} among {', '.join(table.schema.names)}"
-            raise InputError(problem, name_yours(role), table.path)
-    has_lists = pa.types.is_list(table.type_of(columns[col.ITEM_ID]))
-    for role, name in columns.items():
-        kind = table.type_of(name)
+        if role not in types:
+            problem = f"there is no column {spellings[0]} among {', '.join(names)}"
+            raise InputError(problem, _use_nested(table, log, role) or name_yours(role), table.path)
+    has_lists = not log.nested and pa.types.is_list(types[col.ITEM_ID][1])
+    for role, (name, kind) in types.items():
         inner = kind.value_type if has_lists and pa.types.is_list(kind) else kind
+        if pa.types.is_struct(inner):
+            remedy = f"Use {setting('settings.reader.nested', name)}, and name a field of theirs"
+            raise InputError(f"{name} holds records, {inner}", remedy, table.path)
         is_rounded = inner == pa.float32() and role in (col.OWNER, col.ITEM_ID, col.TIME)
         if is_rounded or pa.types.is_nested(inner):
             problem = f"{name} is {kind}, which cannot hold an exact id or time"
             remedy = "Write it again from the source, as integers or text"
             raise InputError(problem, remedy, table.path)
     source = table.select(columns | ({DAY: day_column} if day_column else {}))
-    source = replace(source, column_names=tuple(table.schema.names))
-    if not has_lists:
-        return source
-    return replace(source, splitters=[partial(_one_per_event, one) for one in source.splitters])
+    splitters = source.splitters
+    if log.nested:
+        splitters = [partial(_one_per_record, one, inside) for one in splitters]
+    elif has_lists:
+        splitters = [partial(_one_per_event, one) for one in splitters]
+    return replace(source, splitters=splitters, column_names=tuple(names))
+
+
+def _record_fields(table: Table, column: str) -> dict[str, tuple[Path, pa.DataType]]:
+    """Return the fields of a column that holds lists of records, and none for any other."""
+    kind = table.type_of(column)
+    has_records = pa.types.is_list(kind) and pa.types.is_struct(kind.value_type)
+    return leaves_of(kind.value_type) if has_records else {}
+
+
+def _events_column(table: Table, nested: str) -> str:
+    column = table.find({_EVENTS: [nested]}).get(_EVENTS)
+    if column is None or not _record_fields(table, column):
+        problem = f"{nested} is no list of records among {', '.join(table.schema.names)}"
+        remedy = f"Correct {setting('settings.reader.nested')}, or leave it out"
+        raise InputError(problem, remedy, table.path)
+    return column
+
+
+def _find_inside(table: Table, column: str, log: LogFormat) -> dict[str, str]:
+    """Return the field of a column's records for each role. `items.id` may stand for `id`."""
+    names = list(_record_fields(table, column))
+    wanted = {
+        role: [name.removeprefix(f"{column}.") for name in spellings]
+        for role, spellings in log.wanted.items()
+    }
+    return {role: names[at] for role, at in find_columns(names, wanted, table.path).items()}
+
+
+def _use_nested(table: Table, log: LogFormat, role: str) -> str | None:
+    """Return the remedy for a missing column that some list of records has, if one does."""
+    for column in table.schema.names:
+        if role in _find_inside(table, column, log):
+            return (
+                f"The records of {column} have it: use {setting('settings.reader.nested', column)}"
+            )
+    return None
 
 
 def catalog_source(engine: Engine, path: str, log: LogFormat, window: Window | None) -> Source:
@@ -77,23 +129,27 @@ def _within(
     plain = [column for column, kind in frame.dtypes if kind in ("date", "string", "int", "bigint")]
     day = next((column for column in plain if re.fullmatch(DAY_NAME, column, re.I)), None)
     time = open_frame(engine, frame, name, "table").find(log.wanted).get(col.TIME)
-    for column in filter(None, (day, time)) if days != Days() else ():
-        if (is_kept := _keeping(frame, column, log, days, is_day=column == day)) is not None:
-            frame = frame.where(is_kept | column_named(column).isNull())
-            listing.pruned.append(f"rows whose {column} is not of a day {days}")
-            break
+    column, is_kept = day, None
+    if day and days != Days() and dict(frame.dtypes)[day] in ("date", "string"):
+        held = _days_held(frame, day)
+        partitions = {Days(one, one) for one in held.values() if one}
+        if partitions:
+            days = days.widened(partitions)
+            listing.is_cut_daily = days.cuts_daily(partitions)
+            is_kept = _keeping_days(column_named(day), held, days)
+    if is_kept is None and time and days != Days():
+        column, is_kept = time, _keeping_times(frame, time, log, days)
+    if column and is_kept is not None:
+        frame = frame.where(is_kept | column_named(column).isNull())
+        listing.pruned.append(f"rows whose {column} is not of a day {days}")
     source = typed_source(open_frame(engine, frame, name, "table"), log, day)
     return replace(source, listing=listing)
 
 
-def _keeping(
-    frame: DataFrame, column: str, log: LogFormat, days: Days, *, is_day: bool
-) -> Column | None:
-    """True of a column's values on these days, and of those of no day, which the reader judges."""
-    kind, values = dict(frame.dtypes)[column], column_named(column)
-    if kind == "string" and is_day:
-        return _keeping_text(frame, values, days)
-    unit = None if is_day else MICROS_PER_UNIT.get(log.time_format)
+def _keeping_times(frame: DataFrame, column: str, log: LogFormat, days: Days) -> Column | None:
+    """True of a column's times on these days, and of those of no day, which the reader judges."""
+    kind, values = dict(frame.dtypes).get(column), column_named(column)
+    unit = MICROS_PER_UNIT.get(log.time_format)
     if kind not in ("date", "timestamp") and not (unit and kind in ("int", "bigint")):
         return None
 
@@ -110,22 +166,36 @@ def _keeping(
     return ((values >= first) & (values < end)) | (values < earliest) | (values >= latest)
 
 
-def _keeping_text(frame: DataFrame, values: Column, days: Days) -> Column | None:
-    """Days may be spelt in several ways, and readers prune by plain comparisons alone."""
-    rows = frame.select(values).dropna().distinct().limit(_MOST_DAYS + 1).collect()
-    texts = [row[0] for row in rows]
-    given = pa.array(texts, pa.string())
-    dates = to_days(given).cast(pa.date32()).to_numpy(zero_copy_only=False)
+def _days_held(frame: DataFrame, column: str) -> dict[str, date | None]:
+    """Return each value of a date column as text, with the day that it spells, if any."""
+    values = frame.select(column_named(column)).dropna().distinct().limit(_MOST_DAYS + 1)
+    texts = [row[0] for row in values.select(column_named(column).cast("string")).collect()]
+    if len(texts) > _MOST_DAYS:
+        return {}
+    dates = to_days(pa.array(texts, pa.string())).cast(pa.date32()).to_numpy(zero_copy_only=False)
+    is_day = (np.datetime64(Days().first) <= dates) & (dates <= np.datetime64(Days().last))
+    return dict(zip(texts, np.where(is_day, dates, np.datetime64("NaT")).tolist(), strict=True))
 
-    def within(span: Days) -> Mask:
-        return (np.datetime64(span.first) <= dates) & (dates <= np.datetime64(span.last))
 
-    is_day = within(Days())
-    if len(texts) > _MOST_DAYS or not is_day.any():
-        return None
-    inside = given.filter(within(days)).to_pylist()
-    is_odd = values.isin(given.filter(~is_day).to_pylist())
+def _keeping_days(values: Column, held: dict[str, date | None], days: Days) -> Column:
+    """True of these days and of values that spell none. Readers prune by plain comparisons."""
+    inside = [text for text, day in held.items() if day and days.first <= day <= days.last]
+    is_odd = values.isin([text for text, day in held.items() if day is None])
     return is_odd | values.between(min(inside), max(inside)) if inside else is_odd
+
+
+def _one_per_record(split: Splitter, inside: dict[str, Path], rows: pa.Table) -> Records:
+    """Make a record of each event in rows that hold a list of them. The row fills its blanks."""
+    records = split(rows)
+    lists = records.fields.pop(_EVENTS)
+    row, events = ragged.owners(lists.value_lengths().fill_null(0).to_numpy()), lists.flatten()
+    fields = {role: values.take(row) for role, values in records.fields.items()}
+    for role, path in inside.items():
+        own = pc.struct_field(events, list(path))
+        own = own.cast(usual_type(own.type))
+        is_alike = role in fields and fields[role].type == own.type
+        fields[role] = pc.coalesce(own, fields[role]) if is_alike else own
+    return replace(records, fields=fields, line=row)
 
 
 def _one_per_event(split: Splitter, rows: pa.Table) -> Records:

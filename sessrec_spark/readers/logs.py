@@ -20,16 +20,19 @@ from sessrec_spark.readers.clicks import DayCounts, EventCounts, to_clicks
 from sessrec_spark.readers.columnar import open_columnar
 from sessrec_spark.readers.delimited import split_line
 from sessrec_spark.readers.json_lines import JsonLines, key_names
-from sessrec_spark.readers.listing import Listing, list_files
+from sessrec_spark.readers.listing import READ_ALL_DAYS, Listing, list_files
 from sessrec_spark.readers.log_format import LogFormat
 from sessrec_spark.readers.log_layout import layout, recognised, split_sequences
 from sessrec_spark.readers.log_tables import catalog_source, lake_source, typed_source
 from sessrec_spark.readers.partitions import Window, start_of
-from sessrec_spark.readers.selection import ValueCounts
+from sessrec_spark.readers.selection import Choice, ValueCounts
 from sessrec_spark.readers.sources import Convert, RowCounts, Source, Splitter, WithConstants
 from sessrec_spark.readers.summary import InputSummary, by_date, counted
 from sessrec_spark.readers.tables import open_object
 from sessrec_spark.readers.text import find_columns, plain_name, read_heads
+
+_STRAY_SHARE = 0.01  # of a log's rows may be ahead of their partition because a clock is wrong
+_FLAGS = ({"true", "t", "yes", "y", "1"}, {"false", "f", "no", "n", "0"})
 
 
 @dataclass(frozen=True)
@@ -78,14 +81,19 @@ class Log:
         return {name: rows for name, rows in steps.items() if rows}
 
     def summary(self, tally: Tally) -> InputSummary:
-        """Refuses a log that was not read whole, or in which an event type is spelled otherwise."""
-        choice, values, days = self.format.event_choice, tally[ValueCounts], tally[DayCounts]
-        for absent, near in choice.absent(values).items() if choice else ():
-            if choice and near:
-                meant = [near if name == absent else name for name in choice.values]
-                remedy = f"Use {setting('settings.reader.events', meant)}"
-                remedy += f", or leave {quoted(absent)} out"
-                raise InputError(choice.describe_absent(absent, values), remedy, self.source.path)
+        """Refuses a log that was not read whole, or that spells a value of a setting otherwise."""
+        log, values, days = self.format, tally[ValueCounts], tally[DayCounts]
+        if choice := log.event_choice:
+            self._refuse_misspelt(choice, choice.absent(values), values, "events")
+        for rule, keeps in log.row_rules:
+            key = f"{'keep_rows' if keeps else 'drop_rows'}.{rule.column}"
+            self._refuse_misspelt(rule, _spelt_otherwise(rule, values), values, key)
+        if self.source.listing.is_cut_daily and days.early > _STRAY_SHARE * days.rows.total():
+            problem = (
+                f"its date partitions hold several days each ({counted(days.early, 'row')} came "
+                "more than a day after theirs), so the earlier ones may hold rows of the split"
+            )
+            raise InputError(problem, f"Read them all with {READ_ALL_DAYS}", self.source.path)
         files = Counter(sorted(str(day) for day in self.source.listing.days if day))
         return replace(
             self.source.summary(tally),
@@ -109,18 +117,36 @@ class Log:
             notes.append(f"{session} has no effect: under {user}, sessions are cut at gaps.")
         if not log.has_times:
             notes.append("The log has no times, so events are taken in file order.")
-        if tally[DayCounts].early and self.source.listing.pruned:
-            notes.append(
-                f"The time of {counted(tally[DayCounts].early, 'row')} is more than a day after "
-                "the day of its folder. Such rows are lost in the folders that were not read."
-            )
         return [spell(note) for note in notes]
+
+    def _refuse_misspelt(
+        self, choice: Choice, meant: dict[str, str | None], values: ValueCounts, key: str
+    ) -> None:
+        for absent, near in meant.items():
+            if near:
+                names = [near if name == absent else name for name in choice.values]
+                remedy = f"Use {setting(f'settings.reader.{key}', names)}"
+                remedy += f", or leave {quoted(absent)} out"
+                raise InputError(choice.describe_absent(absent, values), remedy, self.source.path)
 
     @property
     def _convert(self) -> Convert:
         zone = self.format.time_zone
         starts = [start_of(day, zone) if day else None for day in self.source.listing.days]
         return partial(to_clicks, log=self.format, day_starts=starts)
+
+
+def _spelt_otherwise(rule: Choice, values: ValueCounts) -> dict[str, str | None]:
+    """Return the log's spelling of each value that a rule names and no row has, if it has one."""
+    named = {value.lower() for value in rule.values}
+    others = {value for role, value in values.rows if role == rule.role} - named
+    meant = {}
+    for absent, near in rule.absent(values).items():
+        twins = [word for words in _FLAGS if absent.lower() in words for word in words & others]
+        # `inactive` is no misspelling of `active`, nor `internal` of `external`.
+        is_typo = near is not None and near[:1] == absent[:1].lower()
+        meant[absent] = near if is_typo else min(twins, default=None)
+    return meant
 
 
 def open_log(

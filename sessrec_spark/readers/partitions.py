@@ -1,7 +1,7 @@
 """What the names of a file's folders say: the values of some columns, and the day that it holds."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from urllib.parse import unquote
@@ -48,6 +48,22 @@ class Days:
 
     def overlaps(self, other: "Days") -> bool:
         return self.first <= other.last and other.first <= self.last
+
+    def widened(self, partitions: Collection["Days"]) -> "Days":
+        """Move each end that has no partition of its own out to the nearest partition.
+
+        A partition may hold the days up to the next one, or those since the one before.
+        """
+        before = [min(one.last, self.first) for one in partitions if one.first <= self.first]
+        after = [max(one.first, self.last) for one in partitions if one.last >= self.last]
+        return Days(max(before, default=self.first), min(after, default=self.last))
+
+    def cuts_daily(self, partitions: Collection["Days"]) -> bool:
+        """Whether these days leave out earlier partitions, and begin where each day has one."""
+        second = self.first + timedelta(days=1)
+        earlier = [one.last for one in partitions if one.last < self.first]
+        is_daily = Days(second, second) in partitions or self.first - timedelta(days=1) in earlier
+        return is_daily and bool(earlier)
 
 
 def days_of(folder: str) -> Days | None:

@@ -15,6 +15,7 @@ import pyarrow as pa
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.tally import Additive, Tally
 from sessrec_spark.engine.blocks import Block, Blocks, gathered
+from sessrec_spark.engine.expansion import require_short_lists
 from sessrec_spark.engine.scan import Chunk, Scan
 from sessrec_spark.readers.joining import joined
 from sessrec_spark.readers.listing import Listing
@@ -58,9 +59,12 @@ class Source:
 
     def read(self, convert: Convert) -> Blocks:
         """The good rows, with `RowCounts` in the tally. Blocks are keyed in file order."""
+        names = self.names
 
-        def block(_: Chunk, records: Records) -> Block:
+        def block(chunk: Chunk, records: Records) -> Block:
+            require_short_lists(records.fields.values(), names[chunk.file])
             made = convert(records)
+            require_short_lists(made.rows.columns, names[chunk.file])  # made of an example's rows
             bad = int(records.is_bad.sum()) if records.faults else 0
             counts = RowCounts(len(records), bad, records.lines)
             return Block(made.rows, records.first_row, made.tally + Tally(counts))
@@ -68,8 +72,9 @@ class Source:
         return self._each_chunk(block, gathered, joins_files=self.scan.has_no_gaps)
 
     def summary(self, tally: Tally) -> InputSummary:
-        """The account of one whole `read`. Refuses if it missed rows that the footers count."""
+        """The account of one whole `read`. Refuses if a file changed, or rows were missed."""
         counts, listing = tally[RowCounts], self.listing
+        self.engine.storage.require_unchanged(listing.files)
         if self.stored_rows not in (None, counts.lines):
             problem = f"its files count {self.stored_rows:,} rows, but {counts.lines:,} were read"
             raise InputError(problem, "Wait for the job that writes it, and run again", self.path)
@@ -86,6 +91,7 @@ class Source:
     def first_fault(self, convert: Convert, way_out: str = "") -> InputError:
         """The first bad row in file order. `way_out` is added to its remedy."""
         faults = self._faults(convert, limit=1).collect(lambda b: (b.rows.to_pylist(), b.tally))
+        self.engine.storage.require_unchanged(self.listing.files)
         count = sum(tally[RowCounts].bad for _, tally in faults)
         order = {name: number for number, name in enumerate(self.names)}
         rows = (row for found, _ in faults for row in found)

@@ -18,6 +18,8 @@ class Skip:
     HIDDEN = "its name starts with . or _"
     EMPTY = "it is empty"
     UNCOMMITTED = "the stream did not commit it"
+    UNFINISHED = "its job did not commit it"
+    REMOVED = "a later job removed it"
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class InputSummary:
     def notes(self) -> list[str]:
         """Warnings on whatever was passed over that might have been data."""
         notes = []
-        for rule in (Skip.EMPTY, Skip.HIDDEN, Skip.UNCOMMITTED):
+        for rule in (Skip.EMPTY, Skip.HIDDEN, Skip.UNCOMMITTED, Skip.UNFINISHED):
             if paths := [path for path, reason in self.skipped.items() if reason == rule]:
                 more = f" and {len(paths) - 3:,} more" if len(paths) > 3 else ""
                 count = counted(len(paths), "file")

@@ -8,10 +8,13 @@ from urllib.parse import unquote
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.lake import TITLES, lake_kind
-from sessrec_spark.engine.storage import Storage, join
+from sessrec_spark.engine.storage import Entry, Storage, join
+from sessrec_spark.readers.summary import Skip
 
 SINK_LOG = "_spark_metadata"
 
+_JOB_MARKER = re.compile(r"_(started|committed)_(.+)")
+_JOB_OF_FILE = re.compile(r"tid-(\d+)-")
 _UNREAD_FORMATS = {  # the names that such a folder holds
     "Hudi": [r"\.hoodie(_partition_metadata.*)?"],
     "Hive ACID": [r"base_\d{7}(_v\d+)?|(delete_)?delta_\d{7}_\d{7}\w*"],
@@ -34,6 +37,53 @@ def refuse_table(storage: Storage, folder: str, names: list[str]) -> None:
     if "_temporary" in names:
         remedy = "Wait for the job that writes it, or run that job again"
         raise InputError("half-written: it holds a _temporary folder", remedy, folder)
+
+
+def outside_commits(storage: Storage, children: list[Entry]) -> dict[str, str]:
+    """Return the rule that skips each file which Databricks' markers rule out, by its name.
+
+    A job writes `_started_N`, then files with `tid-N` in their names, and then `_committed_N`,
+    which lists the files that it added and removed. A file whose markers were vacuumed counts.
+    """
+    markers = [(found, one) for one in children if (found := _JOB_MARKER.fullmatch(one.name))]
+    if not markers:
+        return {}
+    files = {one.name: one for one in children if not (one.is_folder or one.name[0] in "._")}
+    commits = {found[2]: one for found, one in markers if found[1] == "committed"}
+    jobs = {found[2] for found, _ in markers}
+    writers = {name: found[1] for name in files if (found := _JOB_OF_FILE.search(name))}
+    changes = {
+        marker.path: _changes(storage, marker)
+        for job, marker in commits.items()
+        if marker.size or job in writers.values()
+    }
+    added = {name for own, _ in changes.values() for name in own}
+    removed = {name for _, own in changes.values() for name in own}
+    for marker, (own, _) in changes.items():
+        gone = own - removed - files.keys()
+        if gone and (own & files.keys() or "/" in min(gone)):
+            problem = f"the job committed {min(gone)}, which is not beside this marker"
+            raise InputError(problem, "Copy the folder again, whole", marker)
+    rules = dict.fromkeys(removed, Skip.REMOVED)
+    for name in sorted(files.keys() - added - removed):
+        if writers.get(name) in jobs:
+            rules[name] = Skip.UNFINISHED
+        elif name not in writers and jobs - commits.keys():
+            job = min(jobs - commits.keys())
+            problem = f"it may be of the job that wrote _started_{job}, which has not committed"
+            remedy = "Wait for that job. If it failed, delete its files and that marker"
+            raise InputError(problem, remedy, files[name].path)
+    return rules
+
+
+def _changes(storage: Storage, marker: Entry) -> tuple[set[str], set[str]]:
+    """Return the names of the files that a job added, and of those that it removed."""
+    try:
+        commit = json.loads(storage.read_bytes(marker.path))
+        return set(commit.get("added", ())), set(commit.get("removed", ()))
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        remedy = "Wait for the job that writes it, or copy the folder again"
+        raise InputError("this list of a job's files is damaged", remedy, marker.path) from error
 
 
 def committed_files(storage: Storage, folder: str) -> dict[str, int]:

@@ -72,7 +72,7 @@ def test_the_latest_version_is_read_or_the_pinned_one(read_log, read_table, save
 
 
 def test_only_the_window_s_partitions_are_read(read_log, save, kind, tmp_path):
-    table = save("append", (1, 1, 1), (2, 4, 5), (3, 5, 5))
+    table = save("append", (0, 1, 1), (1, 1, 1), (2, 4, 5), (3, 4, 4))
     [old] = tmp_path.glob("t/**/date=2026-03-01/*.parquet")
     old.write_bytes(b"cut")
 
@@ -142,7 +142,7 @@ def test_a_missing_connector_is_named(read_log, write, tmp_path):
             "time timestamp, dt string",
             [(noon(4), day) for day in ("2026-03-01", "0001-01-01", "0000-01-01", "9999-12-31")],
             {},
-            ["1", "2", "3"],
+            ["0", "1", "2", "3"],  # the last partition before the window may reach into it
             0,
         ),
         ("time timestamp, day string", [(noon(1), "1"), (noon(4), "4")], {}, ["1"], 0),
