@@ -154,7 +154,9 @@ def test_a_path_with_an_equals_sign_is_a_path(sessrec, tmp_path, given):
 def test_two_readings_of_one_file_are_refused(sessrec_without_spark):
     flags = ["--predictions=lists", "--ids=raw", "--ids=index0", "--out=report"]
 
-    assert "--ids is given twice" in sessrec_without_spark("evaluate", "t", *flags, code=2).err
+    refusal = sessrec_without_spark("evaluate", "truth", *flags, code=2)
+
+    assert refusal.err.startswith("error: --ids is given twice")
 
 
 def test_a_catalog_table_is_refused_as_an_output(sessrec, shop, tmp_path, monkeypatch):

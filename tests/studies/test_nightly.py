@@ -84,6 +84,19 @@ def test_a_backfill_tells_a_broken_feed_from_a_broken_model(night, root):
     assert [ran(status) for status in again["nights"]] == [[]] * 8
 
 
+def test_gates_on_the_built_in_day_pass_night_after_night(sessrec, root):
+    lines = [NIGHTLY.read_text().partition("[[data_gates]]")[0]]
+    for rule in ("at_least = 0.2", "not_worse_than_last_run = true"):
+        lines += ["[[gates]]", 'model = "production"', 'segment = "day"', rule]
+    file = helpers.write_lines(root / "run.toml", lines)
+
+    run = sessrec(
+        "run", file, "--date=2026-03-05", "--until=2026-03-07", f"--var=root={root}", code=3
+    )
+
+    assert "1 of 3 dates failed\n2026-03-07: Bad model" in run.err
+
+
 def test_only_what_a_change_touches_is_done_again(night, root):
     assert len(ran(night("2026-03-05"))) == 6
     shutil.rmtree(root / "clicks/date=2026-03-09")  # outside the window
