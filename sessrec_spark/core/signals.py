@@ -14,6 +14,7 @@ def sigterm_as_interrupt() -> Iterator[None]:
     if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield
         return
+    is_stopping = False
 
     def interrupt(_: int, frame: FrameType | None) -> None:
         nonlocal is_stopping
@@ -24,7 +25,6 @@ def sigterm_as_interrupt() -> Iterator[None]:
             on_ctrl_c(signal.SIGINT, frame)  # PySpark's handler cancels its jobs
         raise KeyboardInterrupt
 
-    is_stopping = False
     signal.signal(signal.SIGTERM, interrupt)
     try:
         yield

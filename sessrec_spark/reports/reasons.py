@@ -1,7 +1,7 @@
 """Why one model beats another: by example, by segment, by item, and in a few cases."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sessrec_spark.reports import tables
 from sessrec_spark.reports.column import BETTER, Column, mark_of
@@ -24,8 +24,9 @@ def reasons(view: View) -> Iterator[Reasons]:
     column = Column(view, view.key_metrics[0], view.k)
     ranked = sorted(column.measured, key=column.measured.__getitem__, reverse=True)
     leader = view.layout.ours or next(iter(ranked), "")
-    for rival in [*ranked, *(model for model in view.layout.ablation if model not in ranked)]:
-        if test := column.test(leader, rival):
+    others = dict.fromkeys([*view.shown, *view.layout.ablation])
+    for rival in [*ranked, *(model for model in others if model not in ranked)]:
+        if test := replace(column, k=view.shared_k(leader, rival)).test(leader, rival):
             found = _explain(view, test if test.difference >= 0 else test.swapped())
             if found.grids or test.wins is not None:
                 yield found

@@ -62,7 +62,9 @@ def differences(view: View) -> Grid:
         + outcome(view, test)
         + words(*map(count, (test.wins, test.losses, test.ties)))
         for (a, b, metric, k), test in view.tests.items()
-        if k == view.k and metric in [*view.key_metrics, "otto_score"] and {a, b} <= {*view.shown}
+        if metric in [*view.key_metrics, "otto_score"]
+        and {a, b} <= {*view.shown}
+        and k == view.shared_k(a, b)
     ]
     header = ["Model A", "Model B", "Metric", "A - B", *TEST_HEADER]
     if any(test.wins is not None for test in view.tests.values()):

@@ -117,6 +117,11 @@ class View:
     def k(self) -> int:
         return self.report.headline_k or self.ks[-1]
 
+    def shared_k(self, *models: str) -> int:
+        """Return the largest cut-off up to the main one that these models all have."""
+        reached = [{k for name, _, k in self.values if name == model} for model in models]
+        return max((k for k in set.intersection(*reached) if k <= self.k), default=self.k)
+
     @property
     def examples(self) -> int:
         return next(iter(self.values.values())).examples

@@ -42,6 +42,8 @@ def _with_k(gate: Gate, view: View, past: Past) -> Gate:
     rows = [*view.report.metrics, *(row for run in past.passed[:1] for row in run.metrics)]
     ks = {row.k for row in view.own(rows) if gate.names(row)}
     of_rival = {k for model, _, k in view.values if model == gate.not_worse_than}
+    if gate.segment:  # groups are tested at one cut-off, which all the models have
+        of_rival &= {test.k for test in view.own(view.report.segment_comparisons)}
     return gate.model_copy(update={"k": max(ks & of_rival or ks or view.ks)})
 
 

@@ -204,6 +204,20 @@ def test_models_with_different_figures_share_a_report(tmp_path):
     assert "| best | 20 | **0.7500** ± 0.0100 \\* |" in texts(tmp_path)["report.md"]
 
 
+def test_short_and_long_lists_are_compared_at_a_cut_off_that_both_reach(sessrec, tmp_path):
+    truth, long = write_inputs(tmp_path, ["a", "b"] * 20)
+    _, short = write_inputs(tmp_path / "short", ["a", "b"] * 20, length=10)
+    models = [f"--predictions=long={long}", f"--predictions=short={short}"]
+
+    sessrec("evaluate", truth, *models, "--by=device", "--out", tmp_path / "report")
+    sessrec("report", tmp_path / "report", "--ours=short", "--out", tmp_path / "paper")
+
+    page = texts(tmp_path / "paper")["report.md"]
+    assert "| short | 20 |" not in page
+    assert "| long | short | HR@10 |" in page
+    assert "Where short and long differ" in page
+
+
 WAITING_MODEL = """
 import pathlib, time
 import sessrec_spark as sr
