@@ -141,11 +141,11 @@ def test_sampling_can_reverse_two_models_and_the_report_says_so(spark):
         sr.evaluate(truth, truth.assign(items=[[1, 2]] * 4), sampled=100)
 
 
-def test_lists_over_fixed_negatives_are_pointed_out(spark, shop):
+def test_lists_over_fixed_negatives_are_refused(spark, shop):
     examples = pd.DataFrame(helpers.examples(shop))
     examples["items"] = [[*range(100, 170, 7), target] for target in examples["target"]]
 
-    with pytest.warns(UserWarning, match="as if the others were sampled negatives"):
+    with pytest.raises(sr.InputError, match="as if the others were sampled negatives"):
         sr.evaluate(shop, examples[["example_id", "items"]], ks=5)
 
 

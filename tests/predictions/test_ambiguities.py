@@ -176,23 +176,23 @@ def test_a_keyless_frame_whose_index_was_reordered_is_refused(spark, truth):
     "columns", [{"items": [[0], [1], [2]]}, {"item_id": [0, 1, 2], "rank": [1, 1, 1]}]
 )
 @pytest.mark.parametrize("models", ["aaa", "aab"])
-def test_lists_of_two_models_are_called_a_mixture(evaluate, truth, tmp_path, columns, models):
+def test_lists_of_two_models_are_refused_as_a_mixture(evaluate, truth, tmp_path, columns, models):
     lists = helpers.write_parquet(
         tmp_path / "m", example_id=[0, 1, 2], model=list(models), seed=[[1], [2], [3]], **columns
     )
 
-    shown = evaluate(truth, f"--predictions={lists}", "--k=1")
+    shown = evaluate(truth, f"--predictions={lists}", "--k=1", code=2 if models == "aab" else 0)
 
     assert ("model column has several values" in shown.err) == (models == "aab")
 
 
-def test_scored_rows_of_two_nights_get_a_warning(evaluate, truth, tmp_path):
+def test_scored_rows_of_two_nights_are_refused(evaluate, truth, tmp_path):
     rows = {"example_id": [0, 0, 0, 0, 1, 2], "item_id": [0, 2, 3, 2, 1, 2]}
     lists = helpers.write_parquet(tmp_path / "m", **rows, score=[0.9, 0.5, 0.8, 0.4, 1, 1])
 
-    shown = evaluate(truth, f"--predictions={lists}", "--k=1")
+    shown = evaluate(truth, f"--predictions={lists}", "--k=1", code=2)
 
-    assert "In 1 examples an item has several scored rows" in shown.err
+    assert "in 1 examples an item has several scored rows" in shown.err
 
 
 def test_a_label_that_only_later_files_have_is_no_error(evaluate, truth, tmp_path):
