@@ -248,6 +248,8 @@ def _irregularities(truth: Truth, run: Run) -> Iterator[str]:
             f"No list reaches k = {beyond[0]} (the longest has {reach}), "
             f"so the figures from there on {fate}."
         )
+    if empty := run.tally[Unmatched].empty_entries:
+        yield f"{empty:,} entries of the lists are empty; they keep their places."
     if late := _late_lists(run):
         yield f"{late:,} lists were served at or after their target's time, and do not score."
     if run.found.key == BY_POSITION and truth.positions_may_shift:

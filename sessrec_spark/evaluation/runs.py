@@ -164,7 +164,9 @@ def _match(
         problem = "it gives one rank for each example, and the truth has several targets"
         raise InputError(problem, "Give lists of items", data.path)
     own = index(key, ids)
-    matcher = Matcher(key, items, truth.options.k, own.empty, found.layout, items.candidates)
+    matcher = Matcher(
+        key, items, truth.options.k, own.empty, found.layout, items.candidates, data.path
+    )
     match = partial(_match_block, matcher, has_times=found.has_times)
     ranks = found.lists().look_up(own.blocks, own.route, match)
     ranks = ranks.regroup(lambda rows: rows[SLOT].to_numpy() >> 32, examples.blocks.count).cache()

@@ -72,8 +72,8 @@ def recognise_key(roles: Roles, layout: Layout) -> Keying:
         return _with_serving_time(_by_position(roles, layout), roles)
     if roles.expected.goals and (roles.has(SESSION_GOAL) or roles.has(col.SESSION_ID, col.GOAL)):
         return _by_goal(roles)
-    if keying := _served(roles):
-        return keying
+    if served := _served(roles):
+        return served
     if roles.has(col.SESSION_ID) and col.SESSION_ID in roles.expected.types:
         for name in _time_columns(roles):
             remedy = f"If so, add {setting('columns.time', name)}; if not, drop that column"

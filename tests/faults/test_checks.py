@@ -342,3 +342,14 @@ def test_a_model_that_favours_seen_items_does_not_look_reversed(sessrec, first_w
 
     targets = [example["target"] for example in helpers.examples(first_week)]
     assert hit_rates(report)[2] == helpers.loop_metrics(targets, ranked, [2])["hr", 2]
+
+
+def test_empty_entries_are_counted(spark):
+    truth = pd.DataFrame({"example_id": [0], "target": ["b"]})
+
+    with pytest.warns(UserWarning, match="2 entries of the lists are empty"):
+        report = sr.evaluate(
+            truth, truth[["example_id"]].assign(items=[[None, "", "b"]]), ks=(2, 3)
+        )
+
+    assert hit_rates(report) == {2: 0, 3: 1}
