@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import Field, SerializeAsAny, field_validator, model_validator
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
 from sessrec_spark.core.columns import SESSION_ID, ExampleOrder
 from sessrec_spark.core.errors import InputError
@@ -32,6 +32,9 @@ _READER_RULES = {
     "last_session_id",
 }
 
+# What a log is refused for as a likely mistake, unless `filter.allow` names it.
+Oddity = Literal["spanning-session", "twin-ids", "times-in-1970"]
+
 
 class EmptyTest(InputError):
     """The log gives no test example, as on a night whose data has not arrived."""
@@ -58,7 +61,7 @@ class Order(Settings):
 
 class Filter(Settings):
     far_off_times: Literal["error", "drop", "keep"] = "error"
-    duplicates: Literal["keep", "drop"] = "keep"
+    duplicates: Literal["auto", "keep", "drop"] = "auto"  # drops where times are finer than minutes
     max_clicks_per_minute: float | None = Field(default=None, gt=0)
     repeats: Literal["keep", "drop-consecutive", "drop-all"] = "keep"
     min_session_clicks: int = Field(default=2, ge=1)
@@ -67,6 +70,7 @@ class Filter(Settings):
     recheck_repeats: bool = False  # dropping an item may bring two equal clicks together
     max_session_clicks: int = Field(default=1000, ge=2)
     long_sessions: Literal["error", "drop", "truncate", "allow"] = "error"
+    allow: tuple[Oddity, ...] = ()
 
 
 class Fraction(Settings):
@@ -104,7 +108,7 @@ class Protocol(Settings):
 
     @field_validator("split", mode="before")
     @classmethod
-    def _as_its_kind(cls, table: Any) -> Any:
+    def _as_its_kind(cls, table: Any, known: ValidationInfo) -> Any:
         if not isinstance(table, Mapping):
             raise ValueError("give a table, such as [split] with test_days = 7")
         kinds, by = splitters(), str(table.get("by", "last"))
@@ -117,6 +121,8 @@ class Protocol(Settings):
         split = {key: value for key, value in table.items() if value is not None}
         for key in (key for key in fields if fields[key].is_required() and key not in split):
             raise ValueError(f"by = {by!r} needs `{key}`")
+        if "time_zone" in fields and "reader" in known.data:
+            split.setdefault("time_zone", known.data["reader"].time_zone)
         return kinds[by].model_validate(split)
 
     @model_validator(mode="after")
@@ -163,7 +169,7 @@ class Protocol(Settings):
         return next((rule for rule, is_set in rules.items() if is_set), None)
 
     def rule_that_needs_file_order(self) -> str | None:
-        """One for which no other order could stand in."""
+        """Return the name of a setting that needs the log's file order, or None."""
         rules = {
             f"order.clicks = {self.order.clicks!r}": self.order.clicks in ("offset", "file"),
             "split.session_date": self.split.session_date != "last-click",
@@ -178,7 +184,8 @@ class Protocol(Settings):
             aside = {"name", "description", "reader", "purchases", "split", "stream", "paper"}
             split = one.split.model_dump(exclude={"validation"})
             return [
-                one.model_dump(exclude=aside),
+                one.model_dump(exclude=aside | {"filter"}),
+                one.filter.model_dump(exclude={"allow"}),
                 split,
                 one.reader.model_dump(include=_READER_RULES),
             ]

@@ -30,24 +30,32 @@ class ClicksPerDay(Additive):
     def of(cls, times: Integers) -> "ClicksPerDay":
         return cls(by_day(times))
 
-    def usual_span(self, gap_days: int) -> tuple[int, int]:
-        """The times, from and until, outside which clicks are far off."""
+    def usual_span(self, gap_days: int, *, strays: bool = False) -> tuple[int, int]:
+        """Return the times, from and until, outside which clicks are far off.
+
+        With `strays`, a short gap counts too, if under a tenth of a usual day's clicks follow it.
+        """
         days = sorted(self.clicks)
         if not days:
             return -NEVER, NEVER
         running = np.cumsum([self.clicks[day] for day in days])
         middle = int(np.searchsorted(running, running[-1] / 2))
-        first = self._last_usual(days[middle::-1], gap_days)
-        last = self._last_usual(days[middle:], gap_days)
+        first = self._last_usual(days[middle::-1], gap_days, strays)
+        last = self._last_usual(days[middle:], gap_days, strays)
         return -NEVER if first is None else first * DAY, NEVER if last is None else (last + 1) * DAY
 
-    def _last_usual(self, outward: Sequence[int], gap_days: int) -> int | None:
+    def _last_usual(self, outward: Sequence[int], gap_days: int, strays: bool) -> int | None:
         """The day before a gap ten times as long as any before it, if few clicks lie beyond."""
         clicks, longest = self.clicks.total(), 0
         beyond = sum(self.clicks[day] for day in outward)
+        counts = np.sort(list(self.clicks.values()))
+        usual = counts[np.searchsorted(np.cumsum(counts), clicks / 2)]  # the median click's day
         for day, following in pairwise(outward):
             gap, beyond = abs(following - day), beyond - self.clicks[day]
-            are_few = beyond <= clicks / (3 if gap > 365 else 100)
+            are_strays = strays and beyond < min(usual / 10, clicks / 20)
+            are_few = are_strays or beyond <= clicks / (3 if gap > 365 else 100)
+            if are_strays and gap > max(longest, 1):
+                return day
             if are_few and gap > max(gap_days, 10 * longest):
                 return day
             longest = max(longest, gap)
@@ -56,13 +64,14 @@ class ClicksPerDay(Additive):
 
 def check(sessions: Blocks, days: ClicksPerDay, protocol: Protocol, source: str) -> list[str]:
     """Refuse far-off times at the end of the log that the split counts from. Warn of others."""
-    if protocol.filter.far_off_times != "error":
+    if protocol.filter.far_off_times == "keep":
         return []
     drop = setting("settings.filter.far_off_times", "drop")
-    far, odd, notes = days.usual_span(FAR_GAP_DAYS), days.usual_span(ODD_GAP_DAYS), []
+    keep = setting("settings.filter.far_off_times", "keep")
+    far, odd, notes = days.usual_span(FAR_GAP_DAYS), days.usual_span(ODD_GAP_DAYS, strays=True), []
     for end, far_bound, odd_bound in zip(("start", "end"), far, odd, strict=True):
-        is_anchor, is_far = end == protocol.split.counts_from, abs(far_bound) != NEVER
-        bound = far_bound if is_far or not is_anchor else odd_bound
+        is_anchor = end == protocol.split.counts_from
+        bound = odd_bound if is_anchor else far_bound
         if abs(bound) == NEVER:
             continue
         count, time, session = _beyond(sessions, bound, is_late=end == "end")
@@ -70,11 +79,14 @@ def check(sessions: Blocks, days: ClicksPerDay, protocol: Protocol, source: str)
         found = (
             f"{show_time(time)} is far from the rest of the log ({counted(count, 'click')} {where})"
         )
-        if is_anchor and is_far:
+        if is_anchor:
             problem = f"{found}, and the split counts from the log's {end}"
             remedy = f'Correct it, or drop such rows with {drop} ("keep" uses them as they are)'
+            if protocol.filter.far_off_times == "drop":  # only the filters have opened this gap
+                remedy = f"Remove those rows, split by date, or use them as they are with {keep}"
             raise InputError(problem, remedy, source, f"session {session}")
-        notes.append(spell(f"In session {session}, {found}. {drop} drops such rows."))
+        if protocol.filter.far_off_times == "error":
+            notes.append(spell(f"In session {session}, {found}. {drop} drops such rows."))
     return notes
 
 

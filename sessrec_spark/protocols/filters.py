@@ -32,10 +32,28 @@ class Duplicates(Additive):
         return cls(by_day(ses.times(sessions)[is_duplicate]))
 
 
-def drop_noise(sessions: Sessions, rules: Filter) -> Sessions:
-    """Duplicate rows, sessions too fast for a person, and repeats."""
-    if rules.duplicates == "drop":
-        sessions = sessions.count(lambda rows: Tally(Duplicates.of(rows, ties(rows)[1])))
+@dataclass(frozen=True)
+class Precision(Additive):
+    clicks: int = 0
+    off_the_minute: int = 0
+
+    @classmethod
+    def of(cls, sessions: pa.Table) -> "Precision":
+        times = ses.times(sessions)
+        return cls(len(times), int(np.count_nonzero(times % (60 * SECOND))))
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether times are whole minutes, so that a person's repeated click looks like a copy."""
+        return self.off_the_minute < self.clicks / 100
+
+
+def drop_noise(sessions: Sessions, rules: Filter, *, drop_duplicates: bool) -> Sessions:
+    """Drop duplicate rows, sessions too fast for a person, and repeats."""
+    if drop_duplicates:
+        sessions = sessions.count(
+            lambda rows: Tally(Duplicates.of(rows, ties(rows)[1]), Precision.of(rows))
+        )
         sessions = sessions.step(
             "Drop duplicate rows", lambda rows: keep_clicks(rows, ~ties(rows)[1])
         )

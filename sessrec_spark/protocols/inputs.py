@@ -22,6 +22,7 @@ from sessrec_spark.engine.storage import join
 from sessrec_spark.protocols.definition import EmptyTest, Protocol
 from sessrec_spark.readers.listing import EmptyWindow
 from sessrec_spark.readers.log_format import LogFormat
+from sessrec_spark.readers.log_layout import assumed_columns
 from sessrec_spark.readers.logs import Log, open_log
 from sessrec_spark.readers.sources import BAD_ROWS, RowCounts
 from sessrec_spark.readers.summary import InputSummary
@@ -72,6 +73,19 @@ def _open(engine: Engine, raw: Sequence[str] | Any, reader: LogFormat, protocol:
         return open_log(engine, raw, reader, protocol.window)
     except EmptyWindow as error:
         raise EmptyTest(*error.args) from error
+
+
+def check_columns(log: Log) -> None:
+    """Refuse a log that has several columns for one field of the reader."""
+    # Each of several CSV files has had its own header checked, and may use another of the names.
+    if log.format.format != "csv" or len(log.source.names) == 1:
+        log.format.require_one_column_each(log.column_names, log.source.path)
+
+
+def column_notes(log: Log) -> list[str]:
+    """Say which columns were assumed for a file without a header."""
+    columns = assumed_columns(log.head.splitlines(), log.format, log.source.path)
+    return [f"The file has no header, so it is read as {', '.join(columns)}."] if columns else []
 
 
 def with_purchases(clicks: Blocks, purchases: Blocks) -> Blocks:

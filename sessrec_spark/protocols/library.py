@@ -1,23 +1,29 @@
 """Finding a protocol by name or by file, and resolving what it extends."""
 
+import re
 from collections.abc import Mapping
 from importlib import resources
 from typing import Any
 
+from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import merge, parse_toml, suggest, validate
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.storage import Storage, name_of
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.splitters import splitters
+from sessrec_spark.protocols.splitters.by_date import MOMENT_FORMS
 
 _BUILTIN = resources.files("sessrec_spark.protocols") / "builtin"
 _OWN_LOG = {"paper": {"show_histories": False}}  # never inherited from a public benchmark
+_DEFAULTS = (
+    "a CSV file of session_id, item_id and time, whose sessions of the last day are the test set"
+)
 _IMPORTED = {
     "reader": {"session": "SessionId", "item": "ItemId", "time": "Time"}
     | {"time_format": "epoch_s", "ids": "integer"},
     "order": {"clicks": "time", "sessions": "file"},
-    "filter": {"min_session_clicks": 1},
+    "filter": {"min_session_clicks": 1, "duplicates": "keep"},
     "split": {"validation": False},
 }
 
@@ -53,7 +59,9 @@ def load_protocol(storage: Storage, reference: str, changes: Mapping[str, Any]) 
             base = merge(base, _OWN_LOG)
         changed = validate(Protocol, _overlay(base, changes), reference)
         return changed if "name" in changes else honestly_named(changed)
-    settings = parse_toml(storage.read_bytes(reference), reference)
+    settings = _parse_file(storage.read_bytes(reference), reference)
+    if not any(settings.values()):
+        console.warn(f"{reference} sets nothing, so the defaults apply: {_DEFAULTS}.")
     return protocol_of(settings, name_of(reference)[: -len(".toml")], changes, reference)
 
 
@@ -83,6 +91,17 @@ def protocol_for_import(name: str, changes: Mapping[str, Any], *, pickled: bool)
     return validate(
         Protocol, merge(_IMPORTED | {"name": name, "paper": paper}, changes), setting("settings")
     )
+
+
+def _parse_file(content: bytes, path: str) -> dict[str, Any]:
+    """Parse a protocol file. If a date is not TOML, show how to write one."""
+    try:
+        return parse_toml(content, path)
+    except InputError as error:
+        lines, place = content.split(b"\n"), re.search(r"line (\d+)", error.problem)
+        if place and re.search(rb"test_(from|until)", lines[int(place[1]) - 1]):
+            raise InputError(error.problem, f"Write {MOMENT_FORMS}", path) from error
+        raise
 
 
 def _resolve(settings: dict[str, Any], name: str) -> dict[str, Any]:

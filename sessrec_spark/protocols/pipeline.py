@@ -19,10 +19,12 @@ from sessrec_spark.engine.blocks import Block, Blocks, total
 from sessrec_spark.protocols import filters, quality
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.far_times import ODD_GAP_DAYS, ClicksPerDay
-from sessrec_spark.protocols.inputs import Counted, with_purchases
-from sessrec_spark.protocols.sessionize import gather_by_owner, to_sessions
+from sessrec_spark.protocols.inputs import SKIP_THEM, Counted, check_columns, with_purchases
+from sessrec_spark.protocols.repeated_hour import settled
+from sessrec_spark.protocols.sessionize import gather_by_owner, to_sessions, within_row_limit
 from sessrec_spark.protocols.steps import Sessions
 from sessrec_spark.protocols.times import Extent, date_by_last_click
+from sessrec_spark.readers.clicks import RepeatedHours
 from sessrec_spark.readers.logs import Log
 
 
@@ -48,23 +50,45 @@ def read_sessions(
     skip_bad_rows: bool = False,
 ) -> tuple[Sessions, list[Counted]]:
     """The log's sessions, checked, and what was counted in each input."""
+    inputs, duplicates = [log, *purchases], protocol.filter.duplicates
+    for one in inputs:
+        check_columns(one)
+        if not skip_bad_rows:
+            one.check_head(SKIP_THEM)
+    read = partial(_read, protocol=protocol, stream=stream)
     with console.step(f"Reading {log.source.path}"):
-        clicks, others = log.clicks(), []
-        for other in purchases:
-            bought = other.clicks().cache()
-            clicks, others = with_purchases(clicks, bought), [Counted(other, bought.tally())]
-        grouped = _drop_rows(gather_by_owner(clicks), protocol)
-        change = partial(to_sessions, protocol=protocol, keep_rows=stream)
-        sessions = Sessions(grouped).step("Group into sessions", change)
-        sessions = filters.drop_noise(sessions, protocol.filter)
-        sessions = sessions.count(partial(quality.inspect, protocol=protocol))
-        sessions = filters.drop_short(sessions, protocol.filter.min_session_clicks).cache()
-        logs = [Counted(log, sessions.blocks.tally()), *others]
-        for one in logs:
-            one.check(skip_bad_rows=skip_bad_rows)
+        # Two things are known only once the log is read. Both are rare, so it is then read again.
+        drops = duplicates != "keep" and protocol.reader.has_times
+        sessions, logs = read(inputs, drop_duplicates=drops)
+        tally = logs[0].tally
+        has_repeats = tally[filters.Precision].is_coarse and bool(tally[filters.Duplicates].by_day)
+        keeps_them = duplicates == "auto" and has_repeats
+        if keeps_them or any(one.tally[RepeatedHours].rows for one in logs):
+            inputs = [settled(one.log, one.tally[RepeatedHours].rows) for one in logs]
+            sessions, logs = read(inputs, drop_duplicates=drops and not keeps_them)
+        for counted in logs:
+            counted.check(skip_bad_rows=skip_bad_rows)
     if protocol.filter.long_sessions == "error" and not stream:
         quality.refuse_long_sessions(logs[0].tally, protocol, log.source.path)
     return sessions, logs
+
+
+def _read(
+    inputs: Sequence[Log], protocol: Protocol, *, stream: bool, drop_duplicates: bool
+) -> tuple[Sessions, list[Counted]]:
+    log, *purchases = inputs
+    limited = partial(within_row_limit, protocol=protocol, source=log.source.path)
+    clicks, others = log.clicks().pipe(limited), []
+    for other in purchases:
+        bought = other.clicks().pipe(limited).cache()
+        clicks, others = with_purchases(clicks, bought), [Counted(other, bought.tally())]
+    grouped = _drop_rows(gather_by_owner(clicks).pipe(limited), protocol)
+    change = partial(to_sessions, protocol=protocol, keep_rows=stream)
+    sessions = Sessions(grouped).step("Group into sessions", change)
+    sessions = filters.drop_noise(sessions, protocol.filter, drop_duplicates=drop_duplicates)
+    sessions = sessions.count(partial(quality.inspect, protocol=protocol))
+    sessions = filters.drop_short(sessions, protocol.filter.min_session_clicks).cache()
+    return sessions, [Counted(log, sessions.blocks.tally()), *others]
 
 
 def filter_sessions(sessions: Sessions, protocol: Protocol, *, stream: bool = False) -> Filtered:
@@ -94,7 +118,7 @@ def _drop_rows(clicks: Blocks, protocol: Protocol) -> Blocks:
     if protocol.filter.far_off_times == "drop":
         clicks = clicks.cache()
         days = total(clicks.collect(lambda b: Tally(ClicksPerDay.of(b.rows[col.TIME].to_numpy()))))
-        start, end = days[ClicksPerDay].usual_span(ODD_GAP_DAYS)
+        start, end = days[ClicksPerDay].usual_span(ODD_GAP_DAYS, strays=True)
 
         def is_usual(rows: pa.Table) -> Mask:
             times = rows[col.TIME].to_numpy()

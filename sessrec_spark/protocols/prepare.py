@@ -43,13 +43,11 @@ def prepare(
         problem = f"a stream has one target at a time, and {protocol.name} asks for sets"
         raise InputError(problem, f"Leave {setting('stream')} out, or choose another protocol")
     logs = inputs.open_logs(engine, raw, protocol)
-    for log in logs * (not skip_bad_rows):
-        log.check_head(inputs.SKIP_THEM)
     protocol, notes = inputs.fitted(protocol, logs[0], stream=stream)
     protocol = honestly_named(protocol) if notes else protocol
     is_paths = isinstance(raw, list | tuple) and all(isinstance(one, str) for one in raw)
     draft = draft_manifest(protocol, raw if is_paths else [log.source.path for log in logs])
-    draft.notes += notes + protocol.split.notes(protocol.reader.time_zone)
+    draft.notes += notes + inputs.column_notes(logs[0]) + protocol.split.notes()
     paths = [path for log in logs for path in log.inputs]
     with staged_output(engine.storage, out, "dataset", overwrite=overwrite, inputs=paths) as stage:
         engine.require_shared(stage)
@@ -57,9 +55,11 @@ def prepare(
             logs[0], protocol, logs[1:], stream=stream, skip_bad_rows=skip_bad_rows
         )
         inputs.account_for(counted, stage, draft)
+        quality.refuse_twin_ids(sessions.blocks, counted[0].tally, protocol, logs[0].source.path)
         with console.step("Filtering sessions"):
             filtered = pipeline.filter_sessions(sessions, protocol, stream=stream)
         _describe(draft, filtered, counted[0].tally, protocol)
+        _refuse_mistakes(filtered, counted[0], protocol)
         if not stream:
             draft.notes += far_times.check(
                 filtered.sessions, filtered.days, protocol, logs[0].source.path
@@ -99,7 +99,13 @@ def _describe(draft: Manifest, filtered: Filtered, read: Tally, protocol: Protoc
     draft.repeated_rows, draft.tied_times = repeated.total(), suspects.ties
     draft.repeated_per_day, draft.clicks_per_day = by_date(repeated), by_date(filtered.days.clicks)
     draft.notes += quality.notes(suspects, protocol.order)
-    draft.notes += quality.unit_notes(filtered.extent, protocol)
+
+
+def _refuse_mistakes(filtered: Filtered, read: inputs.Counted, protocol: Protocol) -> None:
+    source, suspects = read.log.source.path, read.tally[quality.SuspectClicks]
+    quality.refuse_times_in_1970(filtered.extent, read.log, protocol)
+    quality.refuse_spanning_session(read.tally[quality.Durations], protocol, source)
+    quality.refuse_doubled_days(suspects, protocol, source)
 
 
 def _write_splits(
@@ -117,7 +123,8 @@ def _write_splits(
         own = draft.model_copy(update={"name": join(draft.name, child)})
         with console.step(f"Writing the dataset {own.name}"):
             manifest = write_split(engine, join(path, child), split, own)
-        manifest.notes += [_NO_VALIDATION] * (protocol.split.validation and not split.validation)
+        if protocol.split.validation and not split.validation:
+            manifest.notes.append(_NO_VALIDATION)
         return manifest
 
     draft.shares_sessions = protocol.split.shares_sessions

@@ -1,12 +1,17 @@
 """From a block of clicks to a block of sessions. All of an owner's clicks are in the block."""
 
+from collections import Counter
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
+from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.ragged import Integers
+from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets.fingerprint import xxhash64
 from sessrec_spark.datasets.sessions import (
     DATE,
@@ -18,9 +23,42 @@ from sessrec_spark.datasets.sessions import (
     TIMES,
     with_column,
 )
-from sessrec_spark.engine.blocks import MAX_KEYS, Blocks
+from sessrec_spark.engine.blocks import MAX_KEYS, Block, Blocks
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.times import SECOND
+from sessrec_spark.readers.log_format import LogFormat
+
+MAX_OWNER_ROWS = 1_000_000  # of a session or user, all of which one task holds in memory
+_FEW_ROWS = 100  # of one owner in a block; fewer are not remembered
+
+
+def within_row_limit(blocks: Iterator[Block], protocol: Protocol, source: str) -> Iterator[Block]:
+    """Pass on blocks of clicks, and refuse as soon as one session or user has too many rows."""
+    limit, seen = max(MAX_OWNER_ROWS, protocol.filter.max_session_clicks), Counter[str]()
+    for block in blocks:
+        owners, sizes = _runs(block.rows)
+        coded = owners.dictionary_encode()
+        counts = np.bincount(coded.indices.to_numpy(), sizes).astype(np.int64)
+        many = np.flatnonzero(counts >= _FEW_ROWS)
+        for owner, count in zip(coded.dictionary.take(many).to_pylist(), counts[many], strict=True):
+            seen[name := str(owner)] += count
+            if seen[name] > limit:
+                raise InputError(
+                    f"it has more rows than the limit of {limit:,}",
+                    f"Drop its rows with {drop_owner(protocol.reader, name)}, or raise the limit "
+                    f"with {setting('settings.filter.max_session_clicks')}",
+                    source,
+                    f"{'user' if protocol.reader.user else 'session'} {quoted(name)}",
+                )
+        yield block
+
+
+def drop_owner(reader: LogFormat, owner: str) -> str:
+    """Return the setting that drops one session's or user's rows."""
+    column = reader.wanted[col.OWNER][0]
+    return setting(
+        f"settings.reader.drop_rows.{column}", [*reader.drop_rows.get(column, ()), owner]
+    )
 
 
 def gather_by_owner(clicks: Blocks) -> Blocks:
@@ -37,7 +75,7 @@ def gather_by_owner(clicks: Blocks) -> Blocks:
 def to_sessions(clicks: pa.Table, protocol: Protocol, *, keep_rows: bool = False) -> pa.Table:
     if protocol.reader.user:
         clicks = _cut_by_gap(clicks, round(protocol.reader.gap_seconds * SECOND))
-    clicks, session = _grouped_in_file_order(clicks)
+    clicks, session = grouped_in_file_order(clicks)
     sizes = ragged.run_sizes(ragged.changes(session))
     bounds = ragged.offsets(sizes)
     date = clicks[col.TIME].to_numpy()[bounds[1:] - 1]
@@ -74,7 +112,7 @@ def _full_times(clicks: pa.Table) -> Integers:
     return times + clicks[col.OFFSET].to_numpy() if col.OFFSET in clicks.column_names else times
 
 
-def _grouped_in_file_order(clicks: pa.Table) -> tuple[pa.Table, Integers]:
+def grouped_in_file_order(clicks: pa.Table) -> tuple[pa.Table, Integers]:
     """Each session's clicks together, and each click's session as a number that grows."""
     rows = clicks[col.ROW].to_numpy()
     if (rows[1:] < rows[:-1]).any():

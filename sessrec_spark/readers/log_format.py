@@ -1,20 +1,32 @@
 """The `[reader]` table of a protocol: how a raw log spells its clicks."""
 
 import re
+from collections.abc import Sequence
 from time import strptime
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from sessrec_spark.core import columns as col
+from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import Settings, TimeZone, suggest
+from sessrec_spark.core.spelling import setting
 from sessrec_spark.readers.selection import Choice
+from sessrec_spark.readers.text import plain_name
 from sessrec_spark.readers.values import MICROS_PER_UNIT
 
 EVENT = "event"
 KEPT = "keep:"  # and the name of a column that is carried to the examples
 DAY = "partition_day"
 NAMED_TIME_FORMATS = ("iso", "date", *MICROS_PER_UNIT)
+MISSING = ("NULL", "null", "\\N", "NA", "NaN", "nan", "None")
+# The default's and the built-in protocols' lists, in which the first name that a log has is meant.
+_PREFERENCES = {
+    ("time", "timestamp"),
+    ("timestamp", "time"),
+    ("user_id", "user", "session_id"),
+    ("item_id", "item", "movie_id"),
+}
 
 
 def _as_texts(value: object) -> list[str]:
@@ -48,14 +60,17 @@ class LogFormat(Settings):
 
     ids: Ids = "string"
     session_ids: Ids | None = None
-    missing: tuple[str, ...] = ("NULL", "null", "\\N", "NA", "NaN", "nan", "None")
+    missing: tuple[str, ...] | None = None  # by default `MISSING`, and for ids any placeholder
     time_format: str = "iso"
     time_zone: TimeZone = "UTC"
+    repeated_hour: Literal["file-order", "first"] = "file-order"  # of local times in autumn
     untimed: Literal["refuse", "allow"] = "refuse"  # a text file that has no times
     whole_seconds: bool = False
     year: int | None = Field(default=None, ge=1900, le=2199)
     last_session_id: int | None = None
     wrong_file_hint: str | None = None
+
+    _shifts: dict[str, int] | None = PrivateAttr(default=None)
 
     @field_validator("time_format")
     @classmethod
@@ -95,6 +110,40 @@ class LogFormat(Settings):
         if self.lacks_year and self.year is None:
             raise ValueError("`time_format` has no year, so set `year`")
         return self
+
+    def present(self, key: str, column_names: Sequence[str]) -> list[str]:
+        """Return those of a field's names that the log has, each column once."""
+        known = {plain_name(name) for name in column_names}
+        listed = {plain_name(name): name for name in getattr(self, key)}
+        return [name for plain, name in listed.items() if plain in known]
+
+    def require_one_column_each(self, column_names: Sequence[str], path: str) -> None:
+        """Refuse a log that has several of a field's names, since all but one would be ignored."""
+        for key in ("user" if self.user else "session", "item", "time", "offset_ms", "event"):
+            found = self.present(key, column_names)
+            if len(found) > 1 and getattr(self, key) not in _PREFERENCES:
+                raise InputError(
+                    f"reader.{key} lists other names for one column, but the log has "
+                    + " and ".join(found),
+                    "If they belong together, join them into one column and name that. If one is "
+                    f"enough, name it alone, as in {setting(f'settings.reader.{key}', found[0])}",
+                    path,
+                )
+
+    def with_shifts(self, shifts: dict[str, int]) -> Self:
+        """Return a copy that knows what to add to the times of the repeated hour, by click."""
+        copy = self.model_copy()
+        copy._shifts = shifts
+        return copy
+
+    @property
+    def shifts(self) -> dict[str, int] | None:
+        """What `with_shifts` was given, or None before the file's order has been looked at."""
+        return self._shifts
+
+    @property
+    def missing_words(self) -> tuple[str, ...]:
+        return MISSING if self.missing is None else self.missing
 
     @property
     def has_times(self) -> bool:

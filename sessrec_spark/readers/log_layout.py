@@ -26,6 +26,8 @@ from sessrec_spark.readers.records import Records
 from sessrec_spark.readers.text import Lines, Wanted, find_columns, plain_name
 
 _TIME = re.compile(r"\d{9}|\d{4}-\d\d-\d\d")
+_MOVIELENS = ("user_id", "item_id", "rating", "timestamp")
+_TOP_RATING = 10
 
 
 def recognised(log: LogFormat, head: Sequence[bytes], path: str) -> LogFormat:
@@ -60,15 +62,46 @@ def layout(head: Sequence[bytes], log: LogFormat, wanted: Wanted, path: str) -> 
     """A file's layout: by its header if it has one, otherwise by the protocol's `columns`."""
     separators = _separators(log)
     header = find_header(head, wanted, path, separators)
+    log.require_one_column_each(header.names if header else log.columns, path)
     if header and len(header.positions) == len(wanted):
         top = preamble(head, header)
         return Delimited(header.separator, len(header.names), header.positions, top)
     positions = find_columns(log.columns, wanted, path)
     for separator in separators if not header and len(positions) == len(wanted) else ():
-        if any(len(split_line(line, separator)) == len(log.columns) for line in head):
+        lines = (split_line(line, separator) for line in head)
+        if rows := [row for row in lines if len(row) == len(log.columns)]:
+            if log.columns == _MOVIELENS and log.untimed == "allow":
+                _require_ratings(rows, path)
             return Delimited(separator, len(log.columns), positions)
     hint = f"{log.wrong_file_hint}. " if log.wrong_file_hint else ""
     raise _lacking(head, header, wanted, hint, path) if header else _unknown(head, log, hint, path)
+
+
+def assumed_columns(head: Sequence[bytes], log: LogFormat, path: str) -> tuple[str, ...]:
+    """Return the columns that a file without a header is taken to have, if that is a guess."""
+    is_guess = bool(head) and log.untimed == "allow" and log.format == "csv"
+    return (
+        log.columns
+        if is_guess and not find_header(head, log.wanted, path, _separators(log))
+        else ()
+    )
+
+
+def _require_ratings(rows: Sequence[Sequence[str]], path: str) -> None:
+    """Refuse four columns that cannot be MovieLens's, where a user rates each item once."""
+    numbers = [abs(float(row[2])) for row in rows if re.fullmatch(r"-?\d+(\.\d*)?", row[2])]
+    if len(numbers) < 0.8 * len(rows) or max(numbers) > _TOP_RATING:
+        reason = f"the third is not a rating of at most {_TOP_RATING}"
+    elif len({(row[0], row[1]) for row in rows}) < 0.5 * len({tuple(row) for row in rows}):
+        reason = "the second repeats within a user, as a session does"
+    else:
+        return
+    example = setting("settings.reader.columns", ["user_id", "visit", "item_id", "timestamp"])
+    raise InputError(
+        f"it has no header, and its columns are not MovieLens's {', '.join(_MOVIELENS)}: {reason}",
+        f"Name them in their order, as in {example}",
+        path,
+    )
 
 
 def split_sequences(text: bytes) -> Records:

@@ -33,6 +33,7 @@ _YEAR_FIRST = (
     r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d{0,3})?)? ?(?P<half>AM|PM)? ?"
     r"(?P<zone>Z|UTC|GMT|(?P<sign>[+-])(?P<hours>[01]\d)(?::?(?P<minutes>[0-5]\d))?)?)?$"
 )
+_ZONE_NAME = r"[ \[]+(?P<zone>[A-Z][A-Za-z]+(?:/[A-Z][\w+-]*){1,2})\]?$"  # America/New_York
 _EXAMPLE = datetime(2000, 1, 1, tzinfo=UTC)
 LONGEST = 64  # characters; no time has more
 _EPOCH_DIGITS = {"epoch_s": 10, "epoch_ms": 13, "epoch_us": 16, "epoch_ns": 19}
@@ -68,6 +69,14 @@ def to_timestamps(text: pa.Array, *, is_date: bool) -> tuple[pa.Array, pa.Array]
     )
 
 
+def split_zones(text: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Return the times without a zone's name at their end, and those names or null."""
+    if not pc.match_substring(text, "/").true_count:
+        return text, pa.nulls(len(text), pa.string())
+    zones = pc.struct_field(pc.extract_regex(text, _ZONE_NAME), "zone")
+    return pc.replace_substring_regex(text, _ZONE_NAME, ""), zones
+
+
 def to_days(text: pa.Array) -> pa.Array:
     """The values of a date partition, such as 2026-03-10 or 20260310; null for any other."""
     coded = text.dictionary_encode()
@@ -78,6 +87,9 @@ def to_days(text: pa.Array) -> pa.Array:
 def likely_formats(sample: Sequence[str | None]) -> list[str]:
     """The values of `time_format` that read the first time of `sample`, and most of the others."""
     first = (sample[0] or "")[:LONGEST]
+    if re.search(_ZONE_NAME, first):
+        clocks = [re.sub(_ZONE_NAME, "", time or "") for time in sample]
+        return [f"{one} %Z" if "%" in one else one for one in likely_formats(clocks)]
     for name, is_date in (("iso", False), ("date", True)):
         if any(times[0].is_valid for times in to_timestamps(pa.array([first]), is_date=is_date)):
             return [name]

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from sessrec_spark.core.columns import IdType
 from sessrec_spark.readers.records import as_text, content_of
-from sessrec_spark.readers.time_text import to_timestamps
+from sessrec_spark.readers.time_text import split_zones, to_timestamps
 
 if TYPE_CHECKING:
     from sessrec_spark.readers.log_format import LogFormat
@@ -23,6 +23,12 @@ MICROS_PER_UNIT = {"epoch_s": 10**6, "epoch_ms": 10**3, "epoch_us": 1, "epoch_ns
 EARLIEST_MICROS = -2_208_988_800 * 10**6  # 1900
 LATEST_MICROS = 7_258_118_400 * 10**6  # 2200
 
+# What programs write for no value, and the long numbers that a spreadsheet has rounded.
+_PLACEHOLDER = (
+    r"[(<\[]?(null|nil|nan|nat|undefined|missing|empty|not[ _-]?set|#?n/a)[)>\]]?|[(<](na|none)[)>]"
+    r"|\[object object\]|\{?[0-]{32,36}\}?|\d([.,]\d+)?e\+\d+|"
+)
+_NOBODY = r"[(<\[]?(none|unknown|anonymous|guest)[)>\]]?|[-?]+"  # these could name an item
 _NUMBER = r"^-?\d+(\.\d*)?([eE]\+?\d\d?)?$"
 
 
@@ -43,6 +49,13 @@ def to_ids(raw: pa.Array, kind: IdType, missing: tuple[str, ...]) -> pa.Array:
         return raw.cast(pa.int64()) if is_signed else _integers(as_text(raw))
     text = as_text(raw)
     return _where(pc.invert(pc.is_in(text, pa.array(["", *missing]))), text)
+
+
+def without_placeholders(ids: pa.Array, *, of_visitors: bool) -> pa.Array:
+    """Replace the text ids that stand for no value, such as `(not set)`, by null."""
+    words = f"{_PLACEHOLDER}|{_NOBODY}" if of_visitors else _PLACEHOLDER
+    found = pc.match_substring_regex(ids, rf"(?i)^\s*({words})\s*$")
+    return _where(pc.invert(found), ids) if found.true_count else ids
 
 
 def _integers(text: pa.Array) -> pa.Array:
@@ -79,14 +92,40 @@ def to_micros(raw: pa.Array, per_unit: float) -> pa.Array:
 
 
 def to_times(raw: pa.Array, log: "LogFormat") -> pa.Array:
-    """Microseconds since 1970, in UTC."""
+    """Convert times to microseconds since 1970. One that could be either of two becomes null."""
+    first, last = to_time_range(raw, log)
+    return first if first is last else _where(pc.equal(first, last), first)
+
+
+def to_time_range(raw: pa.Array, log: "LogFormat") -> tuple[pa.Array, pa.Array]:
+    """Return the first and last instant that each time can be. They differ in a repeated hour."""
+    if log.time_format in MICROS_PER_UNIT and not pa.types.is_temporal(raw.type):
+        micros = to_micros(raw, MICROS_PER_UNIT[log.time_format])
+        return micros, micros
+    parts = _timestamps(raw, log)
+
+    def instants(ambiguous: str) -> pa.Array:
+        return _plausible(pc.coalesce(*(in_utc(times, zone, ambiguous) for times, zone in parts)))
+
+    first = instants("earliest")
+    is_date = log.time_format == "date" or pa.types.is_date(raw.type)
+    if is_date or log.repeated_hour == "first" or all(zone == "UTC" for _, zone in parts):
+        return first, first
+    return first, instants("latest")
+
+
+def _timestamps(raw: pa.Array, log: "LogFormat") -> list[tuple[pa.Array, str]]:
+    """Parse times into arrays that each hold some of the rows, with the zone of the local ones."""
     if pa.types.is_temporal(raw.type):
-        return _plausible(in_utc(raw, log.time_zone))
-    if log.time_format in MICROS_PER_UNIT:
-        return to_micros(raw, MICROS_PER_UNIT[log.time_format])
+        return [(raw, log.time_zone)]
     text = as_text(raw)
     if "%" in log.time_format:
-        return _plausible(in_utc(_by_pattern(text, log), log.time_zone))
+        if not log.time_format.endswith(" %Z"):
+            return [(_by_pattern(text, log.time_format, log), log.time_zone)]
+        clocks, zones = split_zones(text)
+        local = _by_pattern(clocks, log.time_format.removesuffix(" %Z"), log)
+        others = _by_pattern(_where(zones.is_null(), text), log.time_format, log)
+        return [(others, "UTC"), *_by_zone(local, zones)]
     # Arrow also takes a bare hour or day for a time, so the length is checked first.
     is_date = log.time_format == "date"
     kinds = [pa.date32()] if is_date else [pa.timestamp("us", "UTC"), pa.timestamp("us")]
@@ -94,13 +133,23 @@ def to_times(raw: pa.Array, log: "LogFormat") -> pa.Array:
         for kind in kinds:
             with suppress(pa.ArrowInvalid):
                 text[:1].cast(kind)
-                return _plausible(in_utc(text.cast(kind), log.time_zone))
-    zoned_and_local = to_timestamps(text, is_date=is_date)
-    return _plausible(pc.coalesce(*(in_utc(times, log.time_zone) for times in zoned_and_local)))
+                return [(text.cast(kind), log.time_zone)]
+    clocks, zones = split_zones(text)
+    zoned, local = to_timestamps(clocks, is_date=is_date)
+    return [(zoned, "UTC"), *_by_zone(local, zones.fill_null(log.time_zone))]
 
 
-def _by_pattern(text: pa.Array, log: "LogFormat") -> pa.Array:
-    values, pattern = text.to_pandas(), log.time_format
+def _by_zone(local: pa.Array, zones: pa.Array) -> list[tuple[pa.Array, str]]:
+    parts = []
+    for zone in zones.drop_null().unique().to_pylist():
+        with suppress(pa.ArrowInvalid):  # the rows of an unknown zone stay null
+            in_utc(pa.array([0], pa.timestamp("us")), zone)
+            parts.append((_where(pc.equal(zones, zone), local), zone))
+    return parts
+
+
+def _by_pattern(text: pa.Array, pattern: str, log: "LogFormat") -> pa.Array:
+    values = text.to_pandas()
     if log.lacks_year:
         values, pattern = f"{log.year} " + values, f"%Y {pattern}"
     if re.fullmatch(r"(%Y )?(%[YymdHMS])+", pattern):
@@ -112,11 +161,11 @@ def _by_pattern(text: pa.Array, log: "LogFormat") -> pa.Array:
     return pa.array(pd.to_datetime(values, format=pattern, errors="coerce", utc=has_zone))
 
 
-def in_utc(times: pa.Array, zone: str) -> pa.Array:
+def in_utc(times: pa.Array, zone: str, ambiguous: str = "earliest") -> pa.Array:
     has_zone = getattr(times.type, "tz", None) is not None
     times = times.cast(pa.timestamp("us", "UTC" if has_zone else None), safe=False)
     if not has_zone and zone != "UTC":
-        times = pc.assume_timezone(times, zone, ambiguous="earliest", nonexistent="latest")
+        times = pc.assume_timezone(times, zone, ambiguous=ambiguous, nonexistent="latest")
     return times.cast(pa.int64())
 
 

@@ -82,6 +82,6 @@ class Splitter(Settings):
         """The first and last time that must be read, if the split's dates say so."""
         return None
 
-    def notes(self, log_zone: str) -> list[str]:
+    def notes(self) -> list[str]:
         """Warnings on fields that have no effect, or another than it seems."""
         return []

@@ -1,19 +1,20 @@
 """Splits that give each session whole to one side, by its date."""
 
+import re
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC, date, datetime, time
+from datetime import UTC, datetime
 from math import ceil
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import Field, ValidationError, ValidationInfo, WrapValidator, model_validator
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.settings import TimeZone
-from sessrec_spark.core.spelling import setting, spell
 from sessrec_spark.datasets.fingerprint import xxhash64
 from sessrec_spark.datasets.sessions import DATE, lengths
 from sessrec_spark.protocols.splitters.base import Cut, Days, Sides, Splitter
@@ -22,22 +23,26 @@ from sessrec_spark.protocols.times import DAY, NEVER, SECOND, Extent, show_time,
 if TYPE_CHECKING:
     from sessrec_spark.engine.blocks import Blocks
 
+MOMENT_FORMS = "a date like 2026-03-10, or a time like 2026-03-10T06:00:00 or 2026-03-10T06:00:00Z"
 _LATE_DAYS = 2
 _TIE = "tie"
 
 OnCut = Literal["test", "train", "drop"]
 
 
-def _in_zone(moment: datetime, known: ValidationInfo) -> datetime:
+def _to_moment(given: Any, parse: Callable[[Any], datetime], known: ValidationInfo) -> datetime:
+    """Read a date or time, in the split's zone unless it states its own."""
+    try:
+        moment = parse(given)
+    except ValidationError as error:
+        raise ValueError(f"give {MOMENT_FORMS}") from error
+    if re.fullmatch(r"\d{4,8}", str(given)):  # 20260310 would be taken for seconds since 1970
+        raise ValueError(f"give {MOMENT_FORMS}")
     zone = ZoneInfo(known.data.get("time_zone") or "UTC")
     return moment if moment.tzinfo else moment.replace(tzinfo=zone).astimezone(UTC)
 
 
-Moment = Annotated[
-    datetime,
-    BeforeValidator(lambda day: datetime.combine(day, time()) if type(day) is date else day),
-    AfterValidator(_in_zone),
-]
+Moment = Annotated[datetime, WrapValidator(_to_moment)]
 
 
 def cut_at(at: int, on_cut: OnCut, start: int = -NEVER, stop: int = NEVER) -> Cut:
@@ -91,9 +96,10 @@ class LastDays(_ByDate):
     def start_of_last_part(self, sessions: "Blocks", extent: Extent) -> int:
         return extent.last_date - self.test_span
 
-    def notes(self, log_zone: str) -> list[str]:
-        has_both = self.test_seconds is not None and "test_days" in self.model_fields_set
-        return ["split.test_days has no effect, since split.test_seconds is set too."] * has_both
+    def notes(self) -> list[str]:
+        if self.test_seconds is not None and "test_days" in self.model_fields_set:
+            return ["split.test_days has no effect, since split.test_seconds is set too."]
+        return []
 
 
 class SlidingWindows(LastDays):
@@ -117,7 +123,9 @@ class SlidingWindows(LastDays):
 
 class FromDate(_ByDate):
     by: Literal["date"] = "date"
-    time_zone: TimeZone | None = None  # of the next two, if they state none; by default UTC
+    time_zone: TimeZone | None = (
+        None  # of the next two, if they state none; by default the reader's
+    )
     test_from: Moment
     test_until: Moment | None = None
     late_days: float | None = Field(default=None, ge=0, le=36_500)
@@ -137,15 +145,6 @@ class FromDate(_ByDate):
         if self.test_until is None:
             return extent.last_date - DAY
         return extent.last_date - (to_micros(self.test_until) - to_micros(self.test_from))
-
-    def notes(self, log_zone: str) -> list[str]:
-        at = self.test_from
-        if self.time_zone or at.utcoffset() or not at.astimezone(ZoneInfo(log_zone)).utcoffset():
-            return []
-        choice = setting("settings.split.time_zone", log_zone)
-        return [
-            spell(f"The split's dates are in UTC, unlike the log's times; {choice} moves them.")
-        ]
 
     def window(self, *, counts_items: bool) -> tuple[int | None, int | None] | None:
         # Items' clicks are counted in all that is read, so then only a stated margin prunes.
