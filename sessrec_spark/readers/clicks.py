@@ -215,7 +215,7 @@ def _reject_nulls(
             return "Fill it in"
         others = [word for word in log.missing_words if word != text[at].as_py()]
         return (
-            f"Fill it in from the source, or if that is a real id, use {_reader('missing', others)}"
+            f"Fill it in, or if that is a real id, use {_reader('missing', others)}"
         )
 
     def shown(at: int) -> str:

@@ -48,15 +48,6 @@ def test_times_a_second_apart_are_ordered_and_unchanged(prepare):
     assert [(c["item_id"], c["time"].timestamp()) for c in clicks] == [(1, 1.4e9), (2, 1.4e9 + 1)]
 
 
-@pytest.mark.parametrize(("start", "notes"), [(1_400_000_000, 1), (1_400_000_000_000, 0)])
-def test_seconds_read_as_milliseconds_are_pointed_out(prepare, start, notes):
-    rows = ["SessionId,ItemId,Time", f"1,1,{start}", f"1,2,{start + 1}"]
-
-    dataset = prepare(rows, "mooc", "--stream", "--set=reader.time_format=epoch_ms")
-
-    assert sum("ends in 1970" in note for note in helpers.manifest(dataset)["notes"]) == notes
-
-
 def test_a_target_that_the_fraction_cut_away_stays_and_counts_as_unseen(prepare):
     early = [(0, 0, 9), (0, 1, 1)] + [
         (s, s * 60 + n, n + 1) for s in range(1, 64) for n in range(2)

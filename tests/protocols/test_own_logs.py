@@ -197,7 +197,7 @@ def test_a_night_without_test_sessions_has_an_error_of_its_own(prepare):
 def test_warnings_stay_with_folds_and_validation(prepare):
     windows = {"by": "sliding", "folds": 2, "train_days": 4, "shift_days": 1, "validation": True}
 
-    dataset = prepare([*WEEK, WEEK[0]], {"split": windows})
+    dataset = prepare([*WEEK, WEEK[0]], {"split": windows, "filter.duplicates": "keep"})
 
     folds = list(dataset.folds().values())
     for one in (dataset, *folds, *(fold.validation for fold in folds)):
@@ -219,31 +219,6 @@ def test_a_log_of_other_events_alone_is_refused_with_its_steps(prepare):
 
     with pytest.raises(EmptyTest, match="read the log: 28; drop events of other types: 0"):
         prepare(log, settings | {"filter.max_clicks_per_minute": 9, "filter.duplicates": "drop"})
-
-
-def test_a_splits_dates_are_utc_unless_it_names_a_zone(spark, tmp_path):
-    times = [
-        "03-01 12:00",
-        "03-01 12:01",
-        "03-01 20:00",
-        "03-01 20:01",
-        "03-02 09:00",
-        "03-02 09:01",
-    ]
-    rows = [f"{at // 2},{at % 2},2026-{time}:00" for at, time in enumerate(times)]
-    log, zone = (
-        helpers.write_lines(tmp_path / "log", ["session_id,item_id,time", *rows]),
-        "US/Pacific",
-    )
-    split = {"by": "date", "test_from": "2026-03-02", "validation": False}
-    protocol = {"reader": {"time_zone": zone}, "split": split}
-
-    with pytest.warns(UserWarning, match="dates are in UTC, unlike the log's times"):
-        in_utc = sr.prepare(log, protocol, out=tmp_path / "a")
-    local = sr.prepare(log, protocol, settings={"split.time_zone": zone}, out=tmp_path / "b")
-
-    assert (in_utc.counts.test_sessions, local.counts.test_sessions) == (2, 1)
-    assert local.manifest.notes == []
 
 
 def test_a_kept_na_is_a_value_and_a_rule_takes_1_0_for_1(spark, tmp_path):

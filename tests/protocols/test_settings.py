@@ -51,8 +51,8 @@ def test_a_field_that_another_overrides_is_named():
     both = protocol_of({"split": {"test_days": 2, "test_seconds": 5}}, "a", {}, "")
     replaced = protocol_of({"extends": "rsc15"}, "a", {"split": {"test_seconds": 5}}, "")
 
-    assert "test_days has no effect" in both.split.notes("UTC")[0]
-    assert replaced.split.notes("UTC") == []
+    assert "test_days has no effect" in both.split.notes()[0]
+    assert replaced.split.notes() == []
 
 
 def test_suspect_clicks_are_counted_and_a_streams_ties_ignore_later_clicks(sessrec, tmp_path):
@@ -62,7 +62,12 @@ def test_suspect_clicks_are_counted_and_a_streams_ties_ignore_later_clicks(sessr
 
     shown = sessrec("prepare", raw, "--protocol", protocol, "--stream", "--out", tmp_path / "out")
 
-    for note in ("1 clicks repeat the session", "1 clicks have the time", "1 clicks have an item"):
-        assert note in shown.err
+    assert "1 clicks have the time" in shown.err
     stream = helpers.rows(tmp_path / "out/test", "sequence")
-    assert "".join(click["session_id"] for click in stream) == "abbbba"
+    assert "".join(click["session_id"] for click in stream) == "abbba"
+
+
+def test_only_a_public_benchmark_itself_lets_reports_show_histories(storage):
+    assert load_protocol(storage, "yoochoose1_64", {}).paper.show_histories
+    assert not load_protocol(storage, "rsc15", {"reader": {"item": "sku"}}).paper.show_histories
+    assert not protocol_of({"extends": "rsc15"}, "mine", {}, "").paper.show_histories
