@@ -50,12 +50,16 @@ class Precision(Additive):
 
 def drop_noise(sessions: Sessions, rules: Filter, *, drop_duplicates: bool) -> Sessions:
     """Drop duplicate rows, sessions too fast for a person, and repeats."""
+
+    def copies(rows: pa.Table) -> ragged.Mask:
+        return ties(rows, with_kept=rules.duplicates == "auto")[1]
+
     if drop_duplicates:
         sessions = sessions.count(
-            lambda rows: Tally(Duplicates.of(rows, ties(rows)[1]), Precision.of(rows))
+            lambda rows: Tally(Duplicates.of(rows, copies(rows)), Precision.of(rows))
         )
         sessions = sessions.step(
-            "Drop duplicate rows", lambda rows: keep_clicks(rows, ~ties(rows)[1])
+            "Drop duplicate rows", lambda rows: keep_clicks(rows, ~copies(rows))
         )
     if (rate := rules.max_clicks_per_minute) is not None:
         name = f"Drop sessions with over {rate:g} clicks a minute"
@@ -83,8 +87,11 @@ def drop_sparse(sessions: Sessions, rules: Filter) -> Sessions:
     return _limit_length(sessions, rules)
 
 
-def ties(sessions: pa.Table) -> tuple[ragged.Mask, ragged.Mask]:
-    """For each click: whether an earlier one of its session has its time, and its item too."""
+def ties(sessions: pa.Table, *, with_kept: bool = False) -> tuple[ragged.Mask, ragged.Mask]:
+    """For each click: whether an earlier one of its session has its time, and its item too.
+
+    With `with_kept`, a duplicate must also agree in the kept columns.
+    """
     owner, times = ragged.owners(lengths(sessions)), ses.times(sessions)
     is_tied, is_duplicate = np.zeros((2, len(owner)), bool)
     is_suspect = np.zeros(len(sessions), bool)
@@ -94,6 +101,9 @@ def ties(sessions: pa.Table) -> tuple[ragged.Mask, ragged.Mask]:
     is_tied[at] = clicks.duplicated()
     for name in {ITEMS, ses.EVENT}.intersection(sessions.column_names):
         clicks[name] = ragged.codes(ragged.flat(sessions[name]).take(at))
+    for name in sessions.column_names:
+        if with_kept and name.startswith(ses.KEPT):
+            clicks[name] = ragged.codes(ragged.flat(sessions[name]).take(at).fill_null(""))
     is_duplicate[at] = clicks.duplicated()
     return is_tied, is_duplicate
 

@@ -139,12 +139,12 @@ def refuse_spanning_session(durations: Durations, protocol: Protocol, source: st
 
 
 def refuse_doubled_days(found: SuspectClicks, protocol: Protocol, source: str) -> None:
-    """Refuse a log with a part twice, if its times are too coarse to tell a copy from a repeat."""
+    """Refuse a log with a part twice, if the copies could not be told from repeated clicks."""
     for day, count in sorted(found.doubled.items()):
         if protocol.filter.duplicates == "auto" and count >= max(found.varied[day] / 5, 5):
             raise InputError(
                 f"{count:,} sessions of {show_time(day * DAY)[:10]} hold each of their clicks "
-                "twice, and the times are too coarse to tell a copied row from a repeated click",
+                "twice, and the times or kept columns do not tell a copy from a repeated click",
                 f"Give each row once, or use {setting('settings.filter.duplicates', 'drop')} "
                 '("keep" uses them as they are)',
                 source,

@@ -214,9 +214,7 @@ def _reject_nulls(
         if column not in (col.OWNER, col.ITEM_ID):
             return "Fill it in"
         others = [word for word in log.missing_words if word != text[at].as_py()]
-        return (
-            f"Fill it in, or if that is a real id, use {_reader('missing', others)}"
-        )
+        return f"Fill it in, or if that is a real id, use {_reader('missing', others)}"
 
     def shown(at: int) -> str:
         return quoted(text[at].as_py() or raw[at].as_py())
