@@ -13,6 +13,7 @@ from sessrec_spark.datasets import export as exporting
 from sessrec_spark.datasets import store
 from sessrec_spark.datasets.store import Dataset
 from sessrec_spark.engine.choice import CATALOG_PREFIX, Wish, storage_for
+from sessrec_spark.engine.outputs import require_folder_name
 from sessrec_spark.engine.session import running
 from sessrec_spark.protocols import importing
 from sessrec_spark.protocols import prepare as preparing
@@ -42,7 +43,7 @@ def prepare(
     """
     if bad_rows not in ("error", "skip"):
         raise InputError(f"{setting('bad_rows')} is {bad_rows!r}", 'Give "error" or "skip"')
-    rules, out = _protocol(protocol, nested(settings or {})), fspath(out)
+    rules, out = _protocol(protocol, nested(settings or {})), require_folder_name(fspath(out))
     raw = [raw] if isinstance(raw, str | PathLike) else raw
     paths = []
     if isinstance(raw, list | tuple):
@@ -76,7 +77,7 @@ def import_split(
     Without a `validation` file, the last tenth of the train sessions serves as one.
     """
     sides = [fspath(one) if isinstance(one, PathLike) else one for one in (train, test, validation)]
-    (train, test, third), out = sides, fspath(out)
+    (train, test, third), out = sides, require_folder_name(fspath(out))
     with running([*(one for one in sides if isinstance(one, str)), out], spark, engine) as on:
         changes = nested(settings or {})
         importing.import_split(
@@ -102,7 +103,7 @@ def export(
 ) -> None:
     """Write a dataset as the files that a paper's training code loads."""
     path = store.path_of(dataset)
-    with running([path, fspath(out)], spark, engine) as on:
+    with running([path, require_folder_name(fspath(out))], spark, engine) as on:
         exporting.export(on, path, format, fspath(out), overwrite=overwrite)
 
 

@@ -20,7 +20,7 @@ from sessrec_spark.datasets.store import Dataset
 from sessrec_spark.engine.blocks import Blocks
 from sessrec_spark.engine.choice import CATALOG_PREFIX, Wish
 from sessrec_spark.engine.exchange import union
-from sessrec_spark.engine.outputs import staged_output
+from sessrec_spark.engine.outputs import require_folder_name, staged_output
 from sessrec_spark.engine.session import running
 from sessrec_spark.engine.storage import join
 from sessrec_spark.evaluation import evaluate as evaluation
@@ -100,7 +100,9 @@ def evaluate(
     paths = _paths_of(inputs)
     files = [path for path in paths if not path.startswith(CATALOG_PREFIX)]
     spark = spark or _session_of([truth, *inputs])
-    with running(paths + _paths_of([_as_given(out)]), spark, engine) as on:
+    if out is not None:
+        paths.append(require_folder_name(fspath(out)))
+    with running(paths, spark, engine) as on:
         run = partial(evaluation.evaluate, on, source, given, options, shared, name)
         if out is None:
             report = Report(run(kept := KeptScores()), kept.write, files)

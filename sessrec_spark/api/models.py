@@ -16,7 +16,7 @@ from sessrec_spark.core.settings import validate
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets.store import Dataset, open_dataset, path_of
 from sessrec_spark.engine.choice import Wish
-from sessrec_spark.engine.outputs import staged_output
+from sessrec_spark.engine.outputs import require_folder_name, staged_output
 from sessrec_spark.engine.session import Engine, running
 from sessrec_spark.models import parameter_files, predict, tuning
 from sessrec_spark.models.corpus import Corpus
@@ -156,7 +156,9 @@ def _several(models: Any) -> list[Any]:
 def _running(
     dataset: Dataset | Path, out: Path | None, spark: SparkSession | None, engine: Wish | None
 ) -> AbstractContextManager[Engine]:
-    paths = [path_of(path) for path in (dataset, out) if path is not None]
+    paths = [path_of(dataset)]
+    if out is not None:
+        paths.append(require_folder_name(fspath(out)))
     return running(paths, spark or getattr(dataset, "spark", None), engine)
 
 

@@ -74,7 +74,7 @@ def staged_output(
         _clear(storage, work, target)
 
 
-def require_folder_name(out: str) -> None:
+def require_folder_name(out: str) -> str:
     """Refuse to write to a catalog table, whose name would be taken for a local folder's."""
     if out.startswith(CATALOG_PREFIX):
         save = f".write.saveAsTable({json.dumps(out.removeprefix(CATALOG_PREFIX))})"
@@ -83,6 +83,7 @@ def require_folder_name(out: str) -> None:
             f"or for a report spark.createDataFrame(report.metrics){save}"
         )
         raise InputError("sessrec reads catalog tables, but writes only files", remedy, out)
+    return out
 
 
 def recover(storage: Storage, out: str) -> None:
