@@ -47,7 +47,6 @@ class Unmatched(Additive):
 
 @dataclass(frozen=True)
 class ServingTimes(Additive):
-    early: int = 0  # lists from before the click that has their request's id
     last: Extreme = field(default_factory=Extreme)
 
 
@@ -68,8 +67,7 @@ class Matcher:
         counts: list[Additive] = [unmatched]
         if self.key.is_served and self.key.detail:
             columns[DETAIL] = rows[DETAIL]
-            early = int((rows[DETAIL].to_numpy() < truth[DETAIL].to_numpy()).sum())
-            counts.append(ServingTimes(early, Extreme(pc.max(piece.rows[DETAIL]).as_py() or 0)))
+            counts.append(ServingTimes(Extreme(pc.max(piece.rows[DETAIL]).as_py() or 0)))
         if col.PREFIX in truth.column_names:
             columns[SEEN] = _distinct_items(truth[col.PREFIX])
         if col.ITEMS in rows.column_names:

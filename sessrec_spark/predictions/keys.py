@@ -17,7 +17,7 @@ from sessrec_spark.predictions.layouts import Layout
 from sessrec_spark.readers.records import Records, as_text
 from sessrec_spark.readers.text import plain_name
 from sessrec_spark.readers.time_text import likely_formats
-from sessrec_spark.readers.values import EARLIEST_MICROS, to_times
+from sessrec_spark.readers.values import EARLIEST_MICROS, to_time_range, to_times
 
 ID, DETAIL = "id", "detail"  # a key's columns, on either side of the join
 MIRRORED_ID = "mirrored_id"  # the example's number if each session ran the other way
@@ -228,6 +228,13 @@ def _times(roles: Roles, *, is_required: bool = True) -> Callable[[Records], pa.
         times = to_times(raw, formats[-1])
         if times.null_count:
             times = pc.coalesce(times, to_times(raw, formats[0]))
+
+            is_repeated = pc.and_(times.is_null(), to_time_range(raw, formats[-1])[0].is_valid())
+            records.reject(
+                ragged.as_mask(is_repeated) & is_required,
+                lambda at: f"clocks showed the time {quoted(raw[at].as_py())} twice that night",
+                "Write the times with their offset from UTC",
+            )
 
         def remedy(at: int) -> str:
             likely, *_ = *likely_formats([as_text(raw.slice(at, 1))[0].as_py()]), "PATTERN"
