@@ -20,7 +20,7 @@ from sessrec_spark.protocols.times import DAY, NEVER, show_time
 from sessrec_spark.readers.summary import by_day, counted
 
 ODD_GAP_DAYS, FAR_GAP_DAYS = 7, 90
-_DAYS_FOR_A_RHYTHM = 5  # in a shorter log, an empty day says nothing
+_DAYS_FOR_A_RHYTHM = 5  # in a shorter log, a gap up to a weekend says nothing
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,9 @@ class ClicksPerDay(Additive):
         for day, following in pairwise(outward):
             gap, beyond = abs(following - day), beyond - self.clicks[day]
             are_strays = strays and beyond < min(usual / 10, clicks / 20)
-            are_few = are_strays or beyond <= clicks / (3 if gap > 365 else 100)
-            if are_strays and gap > max(longest, 1) and len(counts) >= _DAYS_FOR_A_RHYTHM:
+            one_in = 10 if gap > 2 * len(counts) else 100
+            are_few = are_strays or beyond <= clicks / (3 if gap > 365 else one_in)
+            if are_strays and gap > max(longest, 1 if len(counts) >= _DAYS_FOR_A_RHYTHM else 3):
                 return day
             if are_few and gap > max(gap_days, 10 * longest):
                 return day

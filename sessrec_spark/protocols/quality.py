@@ -37,6 +37,7 @@ _YEAR = 365 * DAY
 class SuspectClicks(Additive):
     copies: int = 0
     ties: int = 0
+    repeating: int = 0  # sessions of several different clicks with any copy
     floats: Counter[str] = field(default_factory=Counter)  # ids like 17.0, by kind of id
     # Sessions of several different clicks by their last day, and those that hold each click twice.
     varied: Counter[int] = field(default_factory=Counter)
@@ -59,7 +60,7 @@ class Durations(Additive):
     by_bits: Counter[int] = field(default_factory=Counter)  # by the duration's binary digits
     first: int = NEVER
     last: int = -NEVER
-    widest: tuple[int, str] = (0, "")  # the duration and id of the longest with three visits
+    widest: tuple[int, str] = (0, "")  # the duration and id of the longest with many visits
 
     @classmethod
     def of(cls, sessions: pa.Table) -> "Durations":
@@ -69,8 +70,10 @@ class Durations(Additive):
         durations = np.maximum.reduceat(times, firsts) - np.minimum.reduceat(times, firsts)
         pauses = np.abs(np.diff(times, prepend=0))
         pauses[firsts] = 0
-        # One long pause is a visitor who came back, or a wrong clock. Strangers keep coming.
-        lasting = durations * (np.maximum.reduceat(pauses, firsts) < 0.9 * durations)
+        # A few long pauses are a visitor who came back, or a wrong clock. Strangers keep coming.
+        visits = 1 + np.add.reduceat(pauses > 1800 * SECOND, firsts)
+        longest_pause = np.maximum.reduceat(pauses, firsts)
+        lasting = durations * (longest_pause < np.where(visits >= 5, 0.9, 0.25) * durations)
         is_widest = (lasting == lasting.max()) & (lasting > 0)
         names = map(str, sessions[col.SESSION_ID].filter(is_widest).to_pylist())
         by_bits = Counter(dict(enumerate(np.bincount(np.frexp(durations)[1]).tolist())))
@@ -91,7 +94,7 @@ class Durations(Additive):
         duration, count = self.widest[0], self.by_bits.total()
         rivals = sum(n for bits, n in self.by_bits.items() if bits > (duration // 32).bit_length())
         is_wide = duration > max((self.last - self.first) / 3, 3600 * SECOND)
-        return is_wide and rivals <= max(count / 100, min(count / 10, 5))
+        return is_wide and rivals <= max(count / 100, min(count / 10, 20))
 
 
 def inspect(sessions: pa.Table, protocol: Protocol) -> Tally:
@@ -140,8 +143,11 @@ def refuse_spanning_session(durations: Durations, protocol: Protocol, source: st
 
 def refuse_doubled_days(found: SuspectClicks, protocol: Protocol, source: str) -> None:
     """Refuse a log with a part twice, if the copies could not be told from repeated clicks."""
+    # Real repeats double a part of a session far more often than all of it.
+    are_whole = found.doubled.total() >= max(found.repeating / 2, 10)
     for day, count in sorted(found.doubled.items()):
-        if protocol.filter.duplicates == "auto" and count >= max(found.varied[day] / 5, 5):
+        is_many = are_whole or count >= max(found.varied[day] / 5, 5)
+        if protocol.filter.duplicates == "auto" and is_many:
             raise InputError(
                 f"{count:,} sessions of {show_time(day * DAY)[:10]} hold each of their clicks "
                 "twice, and the times or kept columns do not tell a copy from a repeated click",
@@ -212,6 +218,7 @@ def _tied_clicks(sessions: pa.Table) -> Tally:
     found = SuspectClicks(
         copies=int(is_duplicate.sum()),
         ties=int((is_tied & ~is_duplicate).sum()),
+        repeating=int((is_varied & (copies > 0)).sum()),
         varied=by_day(ends[is_varied]),
         doubled=by_day(ends[is_varied & (copies > 0) & (sizes % (sizes - copies) == 0)]),
     )

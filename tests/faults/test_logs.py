@@ -251,3 +251,38 @@ def test_seconds_that_are_read_as_milliseconds_are_refused(prepare):
     unit, _ = remedies(prepare, log, settings, match="ends in 1970")
 
     assert unit == {"reader.time_format": "epoch_s"}
+
+
+# Ten days, each with sixty sessions of three clicks.
+BUSY = [(n, (n + at) % 17, n * DAY // 60 + 7 * at + 1) for n in range(600) for at in range(3)]
+
+
+@pytest.mark.parametrize(("days", "strays", "day"), [(10, 12, 66), (3, 1, 6)])
+def test_strays_after_a_gap_longer_than_the_log_are_refused(prepare, days, strays, day):
+    late = [(f"late{n}", at, day * DAY + at) for n in range(strays) for at in range(3)]
+    log = lines(BUSY[: days * 180] + late)
+
+    [drop] = remedies(prepare, log, match="far from the rest")
+
+    assert prepare(log, drop).counts.test_examples == 61 * 2
+
+
+def test_several_placeholders_do_not_hide_each_other(prepare):
+    log = lines((n if n % 10 else -1 - n // 10 % 8, item, at) for n, item, at in BUSY)
+
+    remedies(prepare, log, match="may be a placeholder")
+
+
+def test_a_tab_left_open_is_no_placeholder(prepare):
+    log = lines([*BUSY, (0, 8, 2 * DAY), (0, 9, 4 * DAY)])
+
+    assert sessions(prepare(log))["0"] == list("01289")
+
+
+def test_whole_minutes_with_every_tenth_session_twice_are_refused(prepare):
+    coarse = [(n, item, seconds // 60 * 60) for n, item, seconds in BUSY]
+    log = lines(coarse + [click for click in coarse if click[0] % 10 == 0])
+
+    [drop] = remedies(prepare, log, match="each of their clicks twice")
+
+    assert sessions(prepare(log, drop))["0"] == list("012")
