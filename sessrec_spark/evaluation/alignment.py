@@ -30,6 +30,7 @@ class Evidence(Additive):
     lists: int = 0
     target: int = 0
     anywhere: int = 0  # lists that hold it, also beyond the largest k
+    leading: int = 0  # lists that start with it
     previous_id: int = 0
     next_id: int = 0
     without_zeros: int = 0  # 42 for the text 0042
@@ -63,7 +64,9 @@ def gather(lists: Lists, truth: pa.Table, depth: int) -> Evidence:
 
     ranks = lists.ranks_of(first)[has_target]
     is_hit = (ranks > 0) & (ranks <= depth)
-    found = Evidence(len(ranks), int(is_hit.sum()), int(np.count_nonzero(ranks)))
+    found = Evidence(
+        len(ranks), int(is_hit.sum()), int(np.count_nonzero(ranks)), int((ranks == 1).sum())
+    )
     if ranks.all():
         found += Evidence(contents=_contents(lists, has_target))
     if pa.types.is_integer(first.type):

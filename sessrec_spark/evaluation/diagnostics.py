@@ -201,7 +201,8 @@ def _looks_sampled(truth: Truth, run: Run) -> bool:
     """A model's own top items miss some targets. A target with its negatives never does."""
     audit, evidence, longest = run.audit, run.tally[Evidence], run.audit.longest_list.value
     is_round_plus_one = longest > 1 and longest % 10 == 1
-    if not (is_round_plus_one or longest > max(_USUAL_TOP, *truth.options.k)):
+    is_perfect = evidence.leading == evidence.lists
+    if not is_round_plus_one and (is_perfect or longest <= max(_USUAL_TOP, *truth.options.k)):
         return False
     always_holds = audit.found == audit.examples - audit.missing.count >= ENOUGH_TO_TELL
     if not always_holds or evidence.anywhere < evidence.lists:
@@ -211,7 +212,8 @@ def _looks_sampled(truth: Truth, run: Run) -> bool:
     if truth.catalog_size:
         return longest < 0.9 * truth.catalog_size  # the rest may be the seen items
     # Lists of a whole catalog have the same items, or else lengths that vary with what was seen.
-    return len(evidence.contents) > 1 and len({size for size, _ in evidence.contents}) == 1
+    sizes = {size for size, _ in evidence.contents}
+    return len(evidence.contents) > 1 and (len(sizes) == 1 or is_round_plus_one)
 
 
 def _late_lists(run: Run) -> int:

@@ -120,7 +120,11 @@ class PlainTruth(Truth):
             problem = f"{setting('rest_of_session', True)} needs whole sessions"
             raise InputError(problem, "Give a dataset", path)
         table = plain.read_truth(
-            opened, many=options.targets == "many", by=options.by, prefixes=options.exclude_seen
+            opened,
+            many=options.targets == "many",
+            by=options.by,
+            prefixes=options.exclude_seen,
+            accept_suspect=options.accept_suspect,
         )
         has_sessions = col.SESSION_ID in table.expected.types
         if options.average == "session" and not has_sessions:

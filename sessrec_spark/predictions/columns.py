@@ -1,5 +1,7 @@
 """Which of a table's columns plays which role."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +33,10 @@ SPELLINGS = {
     col.RANK: ("rank",),
     col.SPLIT_ID: ("split_id",),
 }
+# Names that may be the model's score, or may not. Spark calls the fields of a tuple _1 and _2.
+LIKE_A_SCORE = re.compile(
+    r".*(score|prob|similarity|logit|confidence|relevance).*|y?pred(ict.*)?|(col|f)?\d+"
+)
 
 
 @dataclass(frozen=True)
@@ -82,7 +88,10 @@ class Roles:
     def require_one_candidate(self, role: str) -> None:
         """Beside a model's `prediction`, say, may stand the true `rating`."""
         usual = set(map(plain_name, spellings(self.reading, self.expected)[role]))
-        if len(names := [n for n in self.table.schema.names if plain_name(n) in usual]) > 1:
+        names = [n for n in self.table.schema.names if plain_name(n) in usual]
+        if role not in self.reading.columns:
+            names = with_rivals(names, self.table.schema.names)
+        if len(names) > 1:
             problem = f"{' and '.join(names)} could each be the model's {role}"
             raise self.refusal(problem, f"Say which with {name_it(role)}")
 
@@ -101,6 +110,13 @@ def spellings(reading: "Reading", expected: Expected) -> Wanted:
     taken = set(reading.columns.values())
     usual = {role: tuple(n for n in names if n not in taken) for role, names in usual.items()}
     return usual | {str(role): (name,) for role, name in reading.columns.items()}
+
+
+def with_rivals(chosen: list[str], names: Iterable[str]) -> list[str]:
+    """Add the names like a score's to a lone `rating`, which may be the product's own."""
+    if list(map(plain_name, chosen)) != ["rating"]:
+        return chosen
+    return chosen + [name for name in names if LIKE_A_SCORE.fullmatch(plain_name(name))]
 
 
 def name_it(role: str) -> str:

@@ -1,6 +1,5 @@
 """The ways that a table may hold ranked items. Each recogniser gives a `Layout`, or None."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +13,7 @@ from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.predictions import lists, values
-from sessrec_spark.predictions.columns import Roles, name_it
+from sessrec_spark.predictions.columns import LIKE_A_SCORE, Roles, name_it, with_rivals
 from sessrec_spark.readers.records import Records
 from sessrec_spark.readers.text import find_columns, plain_name
 
@@ -25,8 +24,6 @@ _ENTRY = {
     col.RANK: ("rank", "position", "pos"),
     col.SCORE: ("score", "rating", "prediction"),
 }
-# Fields that may be the model's score, or may not. Spark calls those of a tuple _1 and _2.
-_LIKE_A_SCORE = re.compile(r".*(score|prob|similarity|logit|confidence|relevance).*|(col|f)?\d+")
 _RANKS = "ranks"
 
 
@@ -76,7 +73,7 @@ def list_per_example(roles: Roles) -> Layout | None:
 
     beside = table.find({col.SCORES: (col.SCORE,), _RANKS: (col.RANK,)})
     columns = {role: n for role, n in beside.items() if pa.types.is_list(table.type_of(n))}
-    columns |= table.find({_RANKS: (_RANKS,)})
+    columns |= table.find({_RANKS: (_RANKS, "positions")})
     columns |= {role: roles.found[role] for role in (col.ITEMS, col.SCORES) if roles.has(role)}
     if values.is_text(given):
         return Layout("list", "a list per example, as text", columns, read)
@@ -257,13 +254,14 @@ def _structs(roles: Roles) -> Layout:
     values.require_id_type(given, col.ITEMS, roles.table.path)
     for role in found.keys() - {col.ITEM_ID}:
         _require_numbers(roles, found[role], types[found[role]])
-    doubtful = [
-        name
+    ranks = [name for name in types if plain_name(name).endswith(("rank", "ranking", "position"))]
+    doubtful = {
+        name: col.RANK if name in ranks else col.SCORE
         for name, kind in types.items()
         if name not in found.values()
         and values.may_hold_numbers(kind)
-        and _LIKE_A_SCORE.fullmatch(plain_name(name))
-    ]
+        and (name in ranks or LIKE_A_SCORE.fullmatch(plain_name(name)))
+    }
 
     def read(records: Records) -> Fields:
         raw = records.fields[col.ITEMS]
@@ -275,14 +273,15 @@ def _structs(roles: Roles) -> Layout:
         scores = field(found[col.SCORE]) if col.SCORE in found else None
         if col.RANK in found:
             return finish.by_rank(records, items, field(found[col.RANK]), scores)
-        for name in doubtful if scores is None else ():
+        for name, role in doubtful.items() if scores is None else ():
             numbers = values.to_numbers(field(name).flatten(), finish.separator)
+            numbers = pc.negate(numbers) if role == col.RANK else numbers
             is_excluded = ragged.as_mask(pc.equal(numbers, -np.inf))
             has_excluded = ragged.count_each(is_excluded, values.sizes_of(raw)) > 0
             records.reject(
                 _rises(values.renest(numbers, raw)) | has_excluded,
-                partial(_disagreement, name),
-                f"If it is the score, add {setting('columns.score', name)}; if not, drop it",
+                partial(_disagreement, name, role),
+                f"If it is the {role}, add {setting(f'columns.{role}', name)}; if not, drop it",
             )
         return finish(records, items, scores, in_order=False)
 
@@ -295,8 +294,8 @@ def _structs(roles: Roles) -> Layout:
     return Layout("list", description, {col.ITEMS: roles.found[col.ITEMS]}, read, given)
 
 
-def _disagreement(field: str, _: int) -> str:
-    return f"as a score, the field {field} would give another list than the one written"
+def _disagreement(field: str, role: str, _: int) -> str:
+    return f"as a {role}, the field {field} would give another list than the one written"
 
 
 def _entry_roles(roles: Roles) -> dict[str, str]:
@@ -307,7 +306,7 @@ def _entry_roles(roles: Roles) -> dict[str, str]:
     found = {role: names[at] for role, at in find_columns(names, _ENTRY, path).items()} | said
     if col.SCORE in said and col.RANK not in said:
         found.pop(col.RANK, None)
-    scores = [name for name in names if plain_name(name) in _ENTRY[col.SCORE]]
+    scores = with_rivals([name for name in names if plain_name(name) in _ENTRY[col.SCORE]], names)
     if len(scores) > 1 and col.SCORE not in said and col.RANK not in found:
         problem = f"the fields {' and '.join(scores)} could each be the model's score"
         raise InputError(problem, f"Say which with {name_it(col.SCORE)}", path)

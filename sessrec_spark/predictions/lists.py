@@ -35,7 +35,8 @@ _OTHER_LITERALS = (
 # A list that is cut off, nested or without order, or some object as it prints itself.
 _UNREADABLE = (
     r"^([\[({]|(c|Row|array|tensor|[lL]ist|(frozen)?set|dict_keys"
-    r"|Array|WrappedArray|ArraySeq|ArrayBuffer|Seq|Vector)\()"
+    r"|Array|WrappedArray|ArraySeq|ArrayBuffer|Seq|Vector)\(|(?i:array)\["
+    r"""|[^()\[\]'"]*[)\]][\s,;|]*[(\[])"""  # the inside of (a, 0.9), (b, 0.5)
 )
 # Ids and scores in turn, as in a 0.9 b 0.5.
 _ALTERNATING = r"^([^\s,;|.]+[\s,;|]+-?0\.\d+([eE][+-]?\d+)?([\s,;|]+|$))+$"

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,9 +36,10 @@ FIRST_RANK = "first_rank"  # the lowest that an example's rows state; -1 if thei
 
 LABEL = "label_"  # and a name in `by`: the list's value in that column
 
+_VARIANT = "variant"  # of the model; or of the item, if it varies within a list
 _MODEL_COLUMNS = (
     "model", "model_name", "model_id", "model_version", "algorithm", "algo", "recommender",
-    "run", "run_id", "seed",
+    "run", "run_id", "seed", "arm", _VARIANT,
 )  # fmt: skip
 
 
@@ -46,12 +48,15 @@ class ModelLabels(Additive):
     """Some values of columns such as `model`, as pairs of a column's name and a value."""
 
     seen: Counter[tuple[str, str]] = field(default_factory=Counter)
+    of_items: Counter[str] = field(default_factory=Counter)  # columns that describe the items
 
     @property
     def varying(self) -> list[str]:
         """The columns that have several values."""
         counts = Counter(name for name, _ in self.seen)
-        return sorted(name for name, count in counts.items() if count > 1)
+        return sorted(
+            name for name, count in counts.items() if count > 1 and not self.of_items[name]
+        )
 
 
 def names_a_model(column: str) -> bool:
@@ -88,6 +93,7 @@ class Recognised:
     notes: tuple[str, ...] = ()
     has_times: bool = False  # so it is a log of lists as they were served
     guessed_time: str | None = None  # as in `Keying`
+    variant: str = ""  # the table's name for that column
 
     def lists(self) -> Blocks:
         """A row for each list: CODE, ID, perhaps DETAIL, and ITEMS or the target's RANK."""
@@ -99,6 +105,7 @@ class Recognised:
         met = blocks.regroup(
             lambda rows: hashes(pa.array(rows[CODE].to_numpy() >> 8)) % count, count
         )
+        met = met.transform(partial(_note_variants, self.variant))
         return met.map(lambda rows: _whole_lists(rows, by_rank))
 
     def first_fault(self) -> InputError:
@@ -130,6 +137,8 @@ def recognise(
         rows = pa.table({name: v for read in readers for name, v in read(records).items()})
         for name, role in kept.items():
             rows = rows.append_column(LABEL + name, as_text(records.fields[role]).fill_null(""))
+        if is_long and _VARIANT in labels:
+            rows = rows.append_column(_VARIANT, as_text(records.fields[_VARIANT]).fill_null(""))
         is_wanted = is_wanted & ~records.is_bad
         rows = rows if is_wanted.all() else rows.filter(is_wanted)
         rows = _nested(rows) if is_long else rows
@@ -151,6 +160,7 @@ def recognise(
         notes=_notes(table, layout, expected),
         has_times=col.TIME in keying.columns and not keying.guessed_time,
         guessed_time=keying.guessed_time,
+        variant=labels.get(_VARIANT, ""),
     )
 
 
@@ -177,6 +187,16 @@ def _label_columns(table: Table, layout: Layout) -> dict[str, str]:
         and not isinstance(kind, pa.BaseExtensionType)
         and (is_strict or name not in table.uneven)
     }
+
+
+def _note_variants(name: str, block: Block) -> Block:
+    """Count the lists within which the variant varies, so that it is the item's."""
+    if _VARIANT not in block.rows.column_names:
+        return block
+    lists = block.rows.group_by(_list_key(block.rows)).aggregate([(_VARIANT, "count_distinct")])
+    mixed = int((lists[f"{_VARIANT}_count_distinct"].to_numpy() > 1).sum())
+    found = Tally(ModelLabels(of_items=Counter({name: mixed})))
+    return Block(block.rows, block.key, block.tally + found)
 
 
 def _two_values(column: pa.Array) -> list[str]:
@@ -208,7 +228,7 @@ def _one_row_each(rows: pa.Table, key: list[str], is_first: Mask) -> pa.Table:
 
 def _nested(rows: pa.Table) -> pa.Table:
     """Each run of rows with one key, as a list."""
-    key = _list_key(rows)
+    key = _list_key(rows) + ([_VARIANT] if _VARIANT in rows.column_names else [])
     is_first = ragged.run_starts(rows, *key)
     sizes = ragged.run_sizes(is_first)
     lists = {col.ITEMS: rows[col.ITEM_ID], col.SCORES: rows[col.SCORE]}

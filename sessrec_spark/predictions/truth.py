@@ -36,19 +36,24 @@ _NUMERIC = r"^((0|-?[1-9]\d{0,17})(\.0*)?|[1-9]\d{0,2}([,.'\pZ]\d{3})+|\d([.,]\d
 
 # Columns that we do not use, but that may say which rows are targets. The first names can only be
 # a verdict on the target. The others are one where an example has a row for each of several items.
-_VERDICT = re.compile(r"(is|was|has)?(click|clicked|label|relevant|relevance|gain|positive)s?")
+_VERDICT = re.compile(
+    r"(is|was|has)?(click|clicked|label|relevant|relevance|gain|positive)s?|istarget"
+)
 _OUTCOME = re.compile(
     r"(is|was|has|n|num)?(click|rel|rating|grade|score|weight|reward|feedback|y|target|negative"
     r"|purchased?|bought|ordered|converted|conversion|liked?|watched|viewed|engaged|interacted"
-    r"|(event|action|interaction|behaviou?r)(type|name)?|split)s?"
+    r"|(event|action|interaction|behaviou?r)(type|name)?|type|split)s?"
 )
 _YES = r"(?i)^(1(\.0*)?|t|true|y|yes)$"
 _NO = r"(?i)(^|[\s,;|\[({])(0(\.0*)?|-\d[\d.]*|f|false|n|no)($|[\s,;|\])}])"
-_FLAG = "flag:"  # before the name of an unused column of yes and no
+# Before the name of an unused column of yes and no, or one with a 0; and what to look for.
+_FLAGS = {"flag:": _YES, "zero:": r"^0(\.0*)?$"}
+_COUNTER = re.compile(r"|unnamed0|c0|id|indexlevel0|.*(index|idx|rank|position|step|order|offset)")
 _RIVAL = "rival"  # a second column of targets
 _SAY_WHAT_IT_IS = (
     f"If it grades the items, call it relevance and use {setting('targets', 'many')}: rows of 0 "
-    "are then no targets. Otherwise keep only the rows of targets, and drop the column"
+    "are then no targets. Otherwise keep only the rows of targets, and drop the column. "
+    f"If every row is a target, add {setting('accept_suspect', True)}"
 )
 # The stand-in target of a judged query without a relevant item, which no list holds.
 _NO_TARGET = {pa.string(): "(no relevant item)", pa.int64(): 2 - 2**63}
@@ -75,7 +80,9 @@ class TargetCounts(Additive):
     repeated: int = 0
 
 
-def read_truth(table: Table, *, many: bool, by: Sequence[str], prefixes: bool) -> TruthTable:
+def read_truth(
+    table: Table, *, many: bool, by: Sequence[str], prefixes: bool, accept_suspect: bool
+) -> TruthTable:
     """`many` says that a repeated `example_id` is meant. `by` names the columns to group by."""
     if any(name.startswith("labels.") for name in table.schema.names) and not by:
         return _otto_labels(table)
@@ -88,7 +95,9 @@ def read_truth(table: Table, *, many: bool, by: Sequence[str], prefixes: bool) -
     types, split_id = _survey(table, found)
     is_long, separator = col.TARGET in found and (is_qrels or many), table.separator
     between = _separators(table, found, types[col.TARGET])
-    flags = {} if is_qrels else _check_unused(table, found | groups, is_long=is_long)
+    flags = (
+        {} if is_qrels or accept_suspect else _check_unused(table, found | groups, is_long=is_long)
+    )
 
     def convert(records: Records) -> Block:
         fields, kind = records.fields, types[col.TARGET]
@@ -107,7 +116,9 @@ def read_truth(table: Table, *, many: bool, by: Sequence[str], prefixes: bool) -
         if _RELEVANCE in fields:
             rows[GAINS] = _gains(records, rows[col.TARGETS], is_long, separator)
         rows |= {name: as_text(fields[name]).fill_null("") for name in groups}
-        rows |= {name: _matches(fields[name], _YES) for name in flags}
+        rows |= {
+            name: _matches(fields[name], _FLAGS[name[: name.index(":") + 1]]) for name in flags
+        }
         return Block(records.good(pa.table(dict(sorted(rows.items())))))
 
     found.pop(col.SPLIT_ID, None)
@@ -167,7 +178,7 @@ def _reject_rival(
 def _check_unused(table: Table, found: dict[str, str], *, is_long: bool) -> dict[str, str]:
     """Refuse a column that, by its name and values, may say which rows are targets.
 
-    Returns the other unused columns of yes and no, which must not vary within an example.
+    Returns the other columns of yes and no, or with a 0, which must not vary so within an example.
     """
     unused = [name for name in table.schema.names if name not in found.values()]
     is_graded = _RELEVANCE in found
@@ -193,8 +204,11 @@ def _check_unused(table: Table, found: dict[str, str], *, is_long: bool) -> dict
             raise InputError(problem, remedy, table.path)
         if name in named and ("no" in seen or (is_long and len(seen) > 1)):
             raise _unused_column(name, table.path)
-        if name in others and is_flag and not pa.types.is_list(table.type_of(name)):
-            flags[_FLAG + name] = name
+        if name in others and "no" in seen and not pa.types.is_list(table.type_of(name)):
+            if is_flag:
+                flags[f"flag:{name}"] = name
+            elif not _COUNTER.fullmatch(plain_name(name)):
+                flags[f"zero:{name}"] = name
     return flags
 
 
@@ -240,12 +254,12 @@ def _unused_column(name: str, path: str, place: str = "") -> InputError:
 
 def without_flags(rows: pa.Table, path: str) -> pa.Table:
     """Drop the unused columns of yes and no, and refuse one that varies within an example."""
-    flags = [name for name in rows.column_names if name.startswith(_FLAG)]
+    flags = [name for name in rows.column_names if name.startswith(tuple(_FLAGS))]
     for name in flags:
         differs = ragged.run_starts(rows, name) & ~ragged.run_starts(rows, col.EXAMPLE_ID)
         if differs.any():
             place = f"example {rows[col.EXAMPLE_ID][int(differs.argmax())]}"
-            raise _unused_column(name.removeprefix(_FLAG), path, place)
+            raise _unused_column(name.partition(":")[2], path, place)
     return rows.drop_columns(flags)
 
 

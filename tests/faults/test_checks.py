@@ -353,3 +353,18 @@ def test_empty_entries_are_counted(spark):
         )
 
     assert hit_rates(report) == {2: 0, 3: 1}
+
+
+def test_one_shorter_list_does_not_hide_fixed_negatives(spark):
+    truth = pd.DataFrame({"example_id": range(40), "target": np.arange(40) + 50})
+    lists = {at: list(range(at, at + (101 if at else 100))) for at in range(40)}
+
+    with pytest.raises(sr.InputError, match="fixed_negatives=True"):
+        sr.evaluate(truth, lists)
+
+
+def test_a_perfect_model_is_not_taken_for_negatives(spark):
+    truth = pd.DataFrame({"example_id": range(40), "target": range(40)})
+    lists = {at: [at, *range(100, 149)] for at in range(40)}
+
+    assert hit_rates(sr.evaluate(truth, lists))[5] == 1

@@ -62,7 +62,7 @@ def test_ranks_in_json_structs_are_numbers(tmp_path):
     assert ranks(truth_of("a"), path) == [1]
 
 
-@pytest.mark.parametrize("name", ["similarity", "_2"])
+@pytest.mark.parametrize("name", ["similarity", "_2", "pred"])
 def test_a_field_that_may_be_the_score_must_agree_with_the_list(name):
     lists = structs(_1=[7, 8], **{name: [0.1, 0.9]})
 
@@ -86,6 +86,9 @@ def test_ranks_and_scores_beside_a_list_are_not_ignored():
         {"rating": [5, 1]},
         {"event_type": ["click", "impression"]},
         {"target": [1, 0]},
+        {"click_count": [3, 0]},
+        {"stars": [5.0, 0.0]},
+        {"type": ["click", "impression"]},
     ],
     ids=str,
 )
@@ -112,6 +115,7 @@ def test_renamed_to_relevance_only_the_ones_are_targets(sessrec, tmp_path):
     [
         {"target": 4, "relevance": 0},
         {"target": 4, "clicked": False},
+        {"target": 4, "is_target": 0},
         {"target": 4, "next_item": 5},
         {"target": 4, "targets": [4, 5]},
         {"targets": [4, 5], "clicked": [1, 0]},
@@ -125,7 +129,7 @@ def test_an_unused_column_that_contradicts_the_target_is_refused(columns):
 
 def test_columns_that_cannot_change_the_result_need_no_setting():
     long = {"example_id": [0, 0, 1], "item_id": [4, 5, 6], "is_mobile": [1, 1, 0]}
-    long |= {"clicked": [1, 1, 1], "price": [0.0, 1.0, 2.5], "note": [None] * 3}
+    long |= {"clicked": [1, 1, 1], "price": [2.5, 1.0, 0.0], "index": [0, 1, 2], "note": [None] * 3}
     single = one_row(target=4, targets=[4], relevance=2, item_id=9, converted=0)
 
     assert ranks(pa.table(long), {0: [5], 1: [9, 6]}, targets="many") == [1, 2]
@@ -279,6 +283,8 @@ def test_list_cells_of_other_tools_are_read(target, cell):
         "a(0.9) b(0.5)",
         "a 0.9 b 0.5",
         "a=9,b=5",
+        "(a, 0.9), (b, 0.5)",
+        "ARRAY[b,1]",
         ["a:0.9", "b:0.5"],
         "{'a', 'b'}",
         "WrappedArray(a, b)",
@@ -293,3 +299,38 @@ def test_list_cells_that_hold_more_than_ids_are_refused(cell):
 def test_the_scores_of_a_top_k_are_not_taken_for_all_scores():
     with pytest.raises(sr.InputError, match="2 targets have no column"):
         sr.evaluate(truth_of(500, 600, 1), np.array([[0.9, 0.5]] * 3), ids="raw", ks=1)
+
+
+def test_a_rating_beside_another_score_is_refused():
+    fields = {"item_id": [7, 8], "rating": [3.5, 4.9], "probability": [0.9, 0.1]}
+
+    for lists in (structs(**fields), pa.table({"example_id": [0, 0]} | fields)):
+        with pytest.raises(sr.InputError, match="rating and probability"):
+            ranks(truth_of(7), lists)
+        assert ranks(truth_of(7), lists, columns={"score": "probability"}) == [1]
+
+
+def test_ranks_under_other_names_are_not_ignored():
+    lists = structs(item_id=[7, 8], item_rank=[2, 1])
+
+    with pytest.raises(sr.InputError, match='"rank": "item_rank"'):
+        ranks(truth_of(7), lists)
+    assert ranks(truth_of(7), lists, columns={"rank": "item_rank"}) == [2]
+    assert ranks(truth_of(7), one_row(items=[7, 8], positions=[2, 1])) == [2]
+
+
+def test_a_harmless_column_of_the_truth_can_be_accepted():
+    truth = one_row(target=7, label=0)
+
+    with pytest.raises(sr.InputError, match="accept_suspect=True"):
+        ranks(truth, {0: [7]})
+    assert ranks(truth, {0: [7]}, accept_suspect=True) == [1]
+
+
+@pytest.mark.parametrize("name", ["variant", "arm"])
+def test_the_arms_of_an_experiment_do_not_blend(name):
+    rows = pd.DataFrame({"example_id": [0, 1, 0, 1], "item_id": [7, 7, 8, 8], "score": range(4)})
+
+    with pytest.raises(sr.InputError, match=f"its {name} column"):
+        ranks(truth_of(7, 8), rows.assign(**{name: list("abab")}))
+    assert ranks(truth_of(7, 8), rows.assign(variant=["red", "red", "tan", "red"])) == [2, 1]
