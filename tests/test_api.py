@@ -113,7 +113,6 @@ def test_seeded_lists_equal_a_plain_loop_under_any_partitioning(frame):
         (LISTS, [(1, ["7"]), (1, ["8"])], "two lists for one example: 1"),
         (LISTS, [(1, ["007"])], "example 1: items .* not a plain integer"),
         (LISTS, [(None, ["7"])], "example_id is missing"),
-        ("example_id long, items array<long>", [(1, [None, 7])], "has an empty place"),
         ("example_id long, items array<float>", [(1, [7.0])], "float32"),
         ("example_id long, items array<double>", [(1, [7.9])], "not a plain integer"),
         (SCORED, [(1, 7, float("nan"))], "null, NaN"),

@@ -37,7 +37,8 @@ def test_every_public_function_takes_the_calls_that_it_took():
         positional = [one for one in before if one[1] != "KEYWORD_ONLY"]
         assert now[: len(positional)] == positional
         assert all(one in now for one in before)
-        assert all(default is not None for *_, default in (one for one in now if one not in before))
+        added = [one for one in now if one not in before and one[1] != "VAR_KEYWORD"]
+        assert all(default is not None for *_, default in added)
 
 
 def test_its_dataset_opens_with_the_same_counts_and_rows(sessrec):

@@ -101,8 +101,15 @@ def reach_of(truth: Truth, run: Run) -> float:
     """Return the largest cut-off that a run's lists can answer.
 
     It has no limit for full ranks, nor for a run without any item, which scores 0 at every k.
+    A baseline's lists reach the `top` that it was asked for, even if it found fewer items.
     """
-    return inf if has_full_ranks(truth, run) else run.audit.longest_list.value or inf
+    longest = run.audit.longest_list.value
+    if has_full_ranks(truth, run) or not longest:
+        return inf
+    if not run.is_baseline or (truth.options.exclude_seen and run.tally[Unmatched].seen_items):
+        return longest
+    # Earlier releases did not store `top`. A round length is then taken for it.
+    return run.opened.model.get("top", longest if longest % 5 == 0 else max(longest, _USUAL_TOP))
 
 
 def _refuse(suspect: Iterable[Suspicion], run: Run, *, is_accepted: bool) -> None:

@@ -84,6 +84,7 @@ def open_predictions(
     opened = Opened(given.name, _open(engine, data, given.name, reading, expected), reading)
     opened = replace(opened, model=getattr(data, "__dict__", {}).get(MODEL_ATTRIBUTE, {}))
     for folder in (data, given.data) if is_ours else ():
+        opened = replace(opened, model=opened.model or {"model": given.name})
         if storage.entry(file := join(folder, MODEL_FILE)):
             opened = replace(opened, model=json.loads(storage.read_bytes(file)))
     if not fold or data is not given.data:

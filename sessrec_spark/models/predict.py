@@ -63,6 +63,7 @@ def _description(job: Job, corpus: Corpus) -> str:
         "parameters": job.model.model_dump(),
         "is_tuned": job.is_tuned,
         "exclude_seen": corpus.exclude_seen,
+        "top": corpus.top,
     }
     return json.dumps(described, indent=2, default=repr)  # a user's class may take anything
 
