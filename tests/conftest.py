@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, settings
 
 from sessrec_spark.cli import main
 from sessrec_spark.engine.session import running
-from sessrec_spark.engine.storage import Storage
+from sessrec_spark.storage.files import Storage
 from tests import helpers
 
 CHECKOUT = Path(__file__).parent.parent

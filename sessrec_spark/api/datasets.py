@@ -12,13 +12,14 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets import export as exporting
 from sessrec_spark.datasets import store
 from sessrec_spark.datasets.store import Dataset
-from sessrec_spark.engine.choice import CATALOG_PREFIX, Wish, storage_for
-from sessrec_spark.engine.outputs import require_folder_name
+from sessrec_spark.engine.choice import Wish, storage_for
 from sessrec_spark.engine.session import running
 from sessrec_spark.protocols import importing
 from sessrec_spark.protocols import prepare as preparing
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.library import is_file, load_protocol, protocol_of
+from sessrec_spark.storage.files import CATALOG_PREFIX
+from sessrec_spark.storage.outputs import require_folder_name
 
 Path = str | PathLike[str]
 
@@ -52,7 +53,7 @@ def prepare(
         if not raw or (len(paths) < len(raw) and not rules.purchases):
             raise InputError("the log is neither paths nor one table", "Give files, or one table")
         paths = [CATALOG_PREFIX * (rules.reader.format == "table") + path for path in paths]
-    with running([*paths, out], spark, engine) as on:
+    with running([*paths, out], spark, engine, "prepare") as on:
         skips = bad_rows == "skip"
         preparing.prepare(
             on, raw, rules, out, stream=stream, skip_bad_rows=skips, overwrite=overwrite
@@ -78,7 +79,9 @@ def import_split(
     """
     sides = [fspath(one) if isinstance(one, PathLike) else one for one in (train, test, validation)]
     (train, test, third), out = sides, require_folder_name(fspath(out))
-    with running([*(one for one in sides if isinstance(one, str)), out], spark, engine) as on:
+    with running(
+        [*(one for one in sides if isinstance(one, str)), out], spark, engine, "import"
+    ) as on:
         changes = nested(settings or {})
         importing.import_split(
             on, train, test, out, name=name, changes=changes, validation=third, overwrite=overwrite
@@ -103,7 +106,7 @@ def export(
 ) -> None:
     """Write a dataset as the files that a paper's training code loads."""
     path = store.path_of(dataset)
-    with running([path, require_folder_name(fspath(out))], spark, engine) as on:
+    with running([path, require_folder_name(fspath(out))], spark, engine, "export") as on:
         exporting.export(on, path, format, fspath(out), overwrite=overwrite)
 
 

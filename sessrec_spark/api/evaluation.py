@@ -18,11 +18,9 @@ from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import suggest, validate
 from sessrec_spark.datasets.store import Dataset
 from sessrec_spark.engine.blocks import Blocks
-from sessrec_spark.engine.choice import CATALOG_PREFIX, Wish
+from sessrec_spark.engine.choice import Wish
 from sessrec_spark.engine.exchange import union
-from sessrec_spark.engine.outputs import require_folder_name, staged_output
 from sessrec_spark.engine.session import running
-from sessrec_spark.engine.storage import join
 from sessrec_spark.evaluation import evaluate as evaluation
 from sessrec_spark.evaluation.examples import by_cluster
 from sessrec_spark.evaluation.inputs import Given
@@ -37,6 +35,8 @@ from sessrec_spark.reports import remarks
 from sessrec_spark.reports.model import Diagnostics
 from sessrec_spark.reports.report import Report, open_report
 from sessrec_spark.reports.store import write_report
+from sessrec_spark.storage.files import CATALOG_PREFIX, join
+from sessrec_spark.storage.outputs import require_folder_name, staged_output
 
 _SUMMARY = "metric string, k int, value double, ci_low double, ci_high double, examples long"
 _LIKE_A_PATH = re.compile(rf"[/*]|\.[A-Za-z]|^{CATALOG_PREFIX}")
@@ -102,7 +102,7 @@ def evaluate(
     spark = spark or _session_of([truth, *inputs])
     if out is not None:
         paths.append(require_folder_name(fspath(out)))
-    with running(paths, spark, engine) as on:
+    with running(paths, spark, engine, "evaluate") as on:
         run = partial(evaluation.evaluate, on, source, given, options, shared, name)
         if out is None:
             report = Report(run(kept := KeptScores()), kept.write, files)
@@ -111,7 +111,7 @@ def evaluate(
             with staged_output(
                 on.storage, folder, "report", overwrite=overwrite, inputs=files
             ) as stage:
-                on.require_shared(stage)
+                on.work_beside(stage)
                 write_report(on.storage, stage, run(WrittenScores(join(stage, "scores"))))
             report = open_report(folder)
     for warning in remarks.warnings(report.content) if console.is_library() else ():

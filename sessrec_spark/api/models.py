@@ -16,7 +16,6 @@ from sessrec_spark.core.settings import validate
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets.store import Dataset, open_dataset, path_of
 from sessrec_spark.engine.choice import Wish
-from sessrec_spark.engine.outputs import require_folder_name, staged_output
 from sessrec_spark.engine.session import Engine, running
 from sessrec_spark.models import parameter_files, predict, tuning
 from sessrec_spark.models.corpus import Corpus
@@ -26,6 +25,7 @@ from sessrec_spark.models.parameters import ADAPTIVE, MAX_TOP, Plugin, Replay, c
 from sessrec_spark.models.predict import Job
 from sessrec_spark.models.timeline import require_replayable
 from sessrec_spark.models.validation import K, open_validation
+from sessrec_spark.storage.outputs import require_folder_name, staged_output
 
 Path = str | PathLike[str]
 Frames = DataFrame | dict[str, DataFrame] | None
@@ -182,7 +182,7 @@ def _deliver(
     with staged_output(
         engine.storage, fspath(out), "predictions", overwrite=overwrite, inputs=inputs
     ) as stage:
-        engine.require_shared(stage)
+        engine.work_beside(stage)
         predict.write(folds, jobs, stage)
     names = ",".join(job.name for job in jobs)
     console.note(f"Wrote {out}/{{{names}}}" if len(jobs) > 1 else f"Wrote {out}")

@@ -7,7 +7,7 @@ import typer
 
 def folder_name(out: str | None) -> str | None:
     """Refuse a catalog table as an output, before an engine starts for it."""
-    from sessrec_spark.engine.outputs import require_folder_name
+    from sessrec_spark.storage.outputs import require_folder_name
 
     require_folder_name(out or "")
     return out

@@ -9,8 +9,8 @@ from sessrec_spark.cli import describe
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.datasets.manifest import read_manifest
-from sessrec_spark.engine.storage import Storage, join
 from sessrec_spark.protocols.library import builtin, builtin_names, builtin_settings, builtin_text
+from sessrec_spark.storage.files import Storage, join
 
 
 def info(storage: Storage, path: str, *, in_full: bool = True) -> None:

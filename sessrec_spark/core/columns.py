@@ -37,6 +37,8 @@ SCORES = "scores"  # of ITEMS, descending
 BEST_RANK = "best_rank"  # the target's, if it won all its ties
 WORST_RANK = "worst_rank"
 
+IS_BAD = "is_bad"  # marks a row of an input that could not be read
+
 Missing = Literal["error", "miss", "skip"]
 IdType = Literal["long", "string"]
 ExampleOrder = Literal["longest-first", "shortest-first"]

@@ -7,14 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
-
-from rich import box
-from rich.console import Console, RenderableType
-from rich.table import Table
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from sessrec_spark.core.spelling import spell
 from sessrec_spark.core.text import printable, printable_lines
+
+if TYPE_CHECKING:  # workers import this module, and may lack Rich
+    from rich.console import Console, RenderableType
 
 PIPED_WIDTH = 200  # a pipe has no width to respect, and a squeezed table hides digits
 _LOG_EVERY_SECONDS = 10.0
@@ -39,14 +38,16 @@ def is_library() -> bool:
     return _notes.get() is None
 
 
-def _console(*, stderr: bool) -> Console:
+def _console(*, stderr: bool) -> "Console":
+    from rich.console import Console
+
     console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = PIPED_WIDTH
     return console
 
 
-def show(result: RenderableType = "") -> None:
+def show(result: "RenderableType" = "") -> None:
     if isinstance(result, str):
         result = printable_lines(result)
     _console(stderr=False).print(result, soft_wrap=isinstance(result, str))
@@ -60,13 +61,16 @@ def show_table(
     breaks: Sequence[int] = (),
 ) -> None:
     """Print a table whose first `labels` columns are words, and whose others are figures."""
+    from rich import box
+    from rich.table import Table
+
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for number, name in enumerate(header):
         table.add_column(
-            Text(printable(name)), justify="left" if number < labels else "right", overflow="fold"
+            printable(name), justify="left" if number < labels else "right", overflow="fold"
         )
     for number, row in enumerate(rows, start=1):
-        table.add_row(*(Text(printable_lines(cell)) for cell in row), end_section=number in breaks)
+        table.add_row(*map(printable_lines, row), end_section=number in breaks)
     show(table)
     show()
 
@@ -82,13 +86,17 @@ def warn(message: str) -> None:
     if is_library():
         warnings.warn(message, stacklevel=2)
         return
-    text = Text.assemble(("warning: ", "yellow"), message)
-    _console(stderr=True).print(text, soft_wrap=True)
+    _labelled("warning:", "yellow", message)
 
 
 def fail(message: str) -> None:
-    text = Text.assemble(("error: ", "bold red"), printable_lines(message))
-    _console(stderr=True).print(text, soft_wrap=True)
+    _labelled("error:", "bold red", printable_lines(message))
+
+
+def _labelled(label: str, style: str, message: str) -> None:
+    console = _console(stderr=True)
+    console.print(label, style=style, end=" ")
+    console.print(message, soft_wrap=True)
 
 
 @contextmanager
@@ -115,6 +123,8 @@ def step(description: str) -> Iterator[None]:
     if is_library():
         yield
         return
+    from rich.text import Text
+
     console, started, ended = _console(stderr=True), time.monotonic(), threading.Event()
     description = printable(description)
     status = console.status(Text(description))

@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
@@ -30,3 +30,22 @@ def sigterm_as_interrupt() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+@contextmanager
+def on_signal(kind: signal.Signals, action: Callable[[], None]) -> Iterator[None]:
+    """Run `action` on a signal, before the handler that was there."""
+    before = signal.getsignal(kind)
+    if not callable(before) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def handler(number: int, frame: FrameType | None) -> None:
+        action()
+        before(number, frame)
+
+    signal.signal(kind, handler)
+    try:
+        yield
+    finally:
+        signal.signal(kind, before)

@@ -8,9 +8,9 @@ from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets.exports import WRITERS
 from sessrec_spark.datasets.store import Dataset, open_dataset
-from sessrec_spark.engine.outputs import staged_output
 from sessrec_spark.engine.session import Engine
-from sessrec_spark.engine.storage import join, name_of
+from sessrec_spark.storage.files import join, name_of
+from sessrec_spark.storage.outputs import staged_output
 
 
 def export(engine: Engine, path: str, file_format: str, out: str, *, overwrite: bool) -> None:

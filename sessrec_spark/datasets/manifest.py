@@ -9,9 +9,9 @@ from pydantic import BaseModel, ValidationError
 from sessrec_spark.core.columns import ExampleOrder, IdType
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.version import __version__
-from sessrec_spark.engine.outputs import require_files
-from sessrec_spark.engine.storage import Storage, join
 from sessrec_spark.readers.summary import InputSummary
+from sessrec_spark.storage.files import Storage, join
+from sessrec_spark.storage.outputs import require_files
 
 FORMAT_VERSION = 2  # the newest; only a dataset with several targets needs it
 MANIFEST = "manifest.json"

@@ -17,8 +17,8 @@ from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.engine.scan import codec_of, reading
-from sessrec_spark.engine.storage import Entry, Storage
+from sessrec_spark.readers.scan import codec_of, reading
+from sessrec_spark.storage.files import Entry, Storage
 
 MAX_PICKLE_BYTES = 512 * 2**20
 MAX_EXPANSION = 20  # of a compressed pickle; the papers' files grow about fourfold

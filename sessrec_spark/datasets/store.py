@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
@@ -25,11 +24,11 @@ from sessrec_spark.datasets.manifest import (
     read_manifest,
 )
 from sessrec_spark.datasets.sessions import EVENT
-from sessrec_spark.engine import scan
 from sessrec_spark.engine.blocks import Block, Blocks, gathered
+from sessrec_spark.engine.parquet import read_parquet
 from sessrec_spark.engine.session import Engine, running
-from sessrec_spark.engine.spark_scan import literal
-from sessrec_spark.engine.storage import Storage, join, name_of
+from sessrec_spark.readers import scan
+from sessrec_spark.storage.files import Storage, join, name_of
 
 _UNORDERED_FILES = (
     "An earlier release stored the files of examples/ in no order. Row i of a matrix is taken for "
@@ -105,9 +104,7 @@ class Dataset:
         folder = self.storage.absolute(join(self.path, name))
         with running([folder], self.spark) as engine:
             self._require_unchanged(engine.storage)
-            # With the schema given, Spark starts no job to infer it.
-            schema = from_arrow_schema(table_schema(self.manifest, name))
-            return engine.spark.read.schema(schema).parquet(literal(folder))
+            return read_parquet(folder, table_schema(self.manifest, name))
 
     def _require_unchanged(self, storage: Storage) -> None:
         is_written = storage.entry(join(self.path, MANIFEST))  # it comes after the tables

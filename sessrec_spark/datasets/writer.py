@@ -16,10 +16,10 @@ from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.datasets.fingerprint import Fingerprint
 from sessrec_spark.datasets.manifest import Counts, Manifest, Period, Table
 from sessrec_spark.datasets.store import table_schema
+from sessrec_spark.engine.block_files import Part, write_blocks, write_parts, write_small
 from sessrec_spark.engine.blocks import Blocks, total
-from sessrec_spark.engine.outputs import file_sizes
-from sessrec_spark.engine.parquet import Part, write_blocks, write_parts, write_small
-from sessrec_spark.engine.storage import join
+from sessrec_spark.storage.files import join
+from sessrec_spark.storage.outputs import file_sizes
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -1,1 +1,1 @@
-"""The session, file systems, blocks and atomic outputs: all that differs by engine."""
+"""Choosing and starting a session, running kernels, storing frames: all that differs by engine."""

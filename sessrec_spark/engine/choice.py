@@ -9,12 +9,11 @@ from typing import Literal
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.engine.storage import Storage, needs_hadoop
+from sessrec_spark.storage.files import CATALOG_PREFIX, Storage, needs_hadoop
 
 Wish = Literal["auto", "spark", "sail"]
 Name = Literal["sail", "spark", "connect"]
 
-CATALOG_PREFIX = "table:"
 CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"  # while it is set, PySpark will not start Java
 _SPARK_VARIABLES = ("MASTER", "SPARK_HOME", "SPARK_CONF_DIR", "PYSPARK_SUBMIT_ARGS")
 _INSTALL_SAIL = 'pip install ".[sail]" in a clone of sessrec-spark'

@@ -13,13 +13,15 @@ from sessrec_spark.engine.choice import CONNECT_MODE
 
 @contextmanager
 def sail_session(cores: int) -> Iterator[SparkSession]:
-    # Sail's own joins and sorts spill past this. Blocks wait on disk, and take none of it.
+    # Sail's sorts and aggregates spill past this.
     limit = max(psutil.virtual_memory().total // 16, 2**30)
     defaults = {
         "RUST_LOG": "off",  # a failed job reaches the user once, as a Python exception
         "SAIL_RUNTIME__MEMORY_POOL__TYPE": "fair",
         "SAIL_RUNTIME__MEMORY_POOL__FAIR__MAX_SIZE": str(limit),
         "SAIL_EXECUTION__DEFAULT_PARALLELISM": str(cores),
+        "SAIL_EXECUTION__BATCH_SIZE": "65536",
+        "SAIL_PARQUET__COMPRESSION": "snappy",
         "SAIL_SPARK__SESSION_TIMEOUT_SECS": str(365 * 86_400),  # a notebook may rest for days
     }
     for name, value in defaults.items():

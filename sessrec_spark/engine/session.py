@@ -2,13 +2,14 @@
 
 import atexit
 import os
+import signal
 import sys
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from weakref import WeakSet
 
@@ -16,10 +17,10 @@ from pyspark.sql import SparkSession
 
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.signals import on_signal
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine import shipping
 from sessrec_spark.engine.choice import (
-    CATALOG_PREFIX,
     Choice,
     Name,
     choose,
@@ -27,12 +28,13 @@ from sessrec_spark.engine.choice import (
     wish_of,
 )
 from sessrec_spark.engine.exchange import Exchange
-from sessrec_spark.engine.scratch import scratch_folder
 from sessrec_spark.engine.shuffle import Shuffle
 from sessrec_spark.engine.spool import Spool
-from sessrec_spark.engine.storage import Entry, Storage, join, scheme_of
+from sessrec_spark.storage.files import CATALOG_PREFIX, Entry, Storage, join, scheme_of
+from sessrec_spark.storage.scratch import scratch_folder
 
 BLOCK_BYTES = "spark.sessrec.blockBytes"
+WORK_FOLDER = "spark.sessrec.workDir"
 SPOOL = "spark.sessrec.spool"  # false makes one machine move blocks as a cluster does
 
 # Set for the length of a call. These two decide what is read and stored...
@@ -52,9 +54,9 @@ _PREFERRED = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Engine:
-    """It ends with the call, and takes the blocks that were cached along."""
+    """One call's use of a session. What the call stored on its way is removed when it ends."""
 
     spark: SparkSession
     name: Name
@@ -62,10 +64,23 @@ class Engine:
     exchange: Exchange
     block_bytes: int  # of input, to a block
     cleanup: ExitStack
+    command: str  # as in the jobs' descriptions
+    is_local: bool  # whether the tasks run on this machine
+    scratch: Path  # a folder on the driver's disk
+    work_folder: str  # one that the tasks share, or ""
+    has_lasting_work_folder: bool  # whether the user named it
 
     @property
     def cores(self) -> int:
-        return self.exchange.cores
+        return (
+            self.spark.sparkContext.defaultParallelism if self.name == "spark" else _local_cores()
+        )
+
+    def work_beside(self, stage: str) -> None:
+        """Check that the tasks can write the staged output, and keep their work beside it."""
+        self.require_shared(stage)
+        if not (self.is_local or self.work_folder):
+            self.work_folder = join(stage.rpartition("/")[0], "work")
 
     @property
     def has_catalog(self) -> bool:
@@ -116,9 +131,49 @@ _current: ContextVar[Engine | None] = ContextVar("engine", default=None)
 _shipped: "WeakSet[SparkSession]" = WeakSet()
 
 
+UNTIL_EXIT = ExitStack()  # for `materialise`, of a DataFrame that the caller keeps
+
+
+def current() -> Engine:
+    """Return the engine of the `running` block that this is called in."""
+    engine = _current.get()
+    assert engine is not None, "no engine is running"
+    return engine
+
+
+@contextmanager
+def job(description: str) -> Iterator[None]:
+    """Announce a step, such as "Reading the truth", and name its jobs in the Spark UI."""
+    engine = current()
+    name = f"sessrec {engine.command}: {description[0].lower()}{description[1:]}"
+    with console.step(description), _described(engine, name):
+        yield
+
+
+@contextmanager
+def _described(engine: Engine, name: str) -> Iterator[None]:
+    tag = name.replace(",", "")
+    with ExitStack() as restore:
+        if engine.name == "spark":
+            from sessrec_spark.engine.spark import count_tasks
+
+            context = engine.spark.sparkContext
+            before = context.getLocalProperty("spark.job.description")
+            restore.callback(context.setLocalProperty, "spark.job.description", before)
+            context.setJobDescription(name)
+            restore.enter_context(console.following(partial(count_tasks, engine.spark)))
+        elif engine.name == "connect" and tag not in engine.spark.getTags():
+            engine.spark.addTag(tag)  # its server writes the description, and shows our tag
+            restore.callback(engine.spark.removeTag, tag)
+        yield
+
+
 @contextmanager
 def running(
-    paths: Iterable[str] = (), spark: SparkSession | None = None, wish: str | None = None
+    paths: Iterable[str] = (),
+    spark: SparkSession | None = None,
+    wish: str | None = None,
+    command: str = "",
 ) -> Iterator[Engine]:
     """An engine for a call that reads or writes `paths`, on the given or active session if any."""
     if (outer := _current.get()) and spark in (None, outer.spark):
@@ -131,7 +186,25 @@ def running(
         cleanup.enter_context(_settings(spark))
         block_bytes = int(spark.conf.get(BLOCK_BYTES, None) or 32 * 2**20)
         exchange = _exchange(spark, name, cleanup)
-        engine = Engine(spark, name, _storage(spark, name), exchange, block_bytes, cleanup)
+        work_folder = spark.conf.get(WORK_FOLDER, None) or ""
+        engine = Engine(
+            spark,
+            name,
+            _storage(spark, name),
+            exchange,
+            block_bytes,
+            cleanup,
+            command=command or (outer.command if outer else "job"),
+            is_local=name == "sail" or _is_local(spark),
+            scratch=cleanup.enter_context(scratch_folder()),
+            work_folder=work_folder,
+            has_lasting_work_folder=bool(work_folder),
+        )
+        cleanup.enter_context(_described(engine, f"sessrec {engine.command}"))
+        if name == "sail":  # while its threads run our tasks, it does not hear a call to cancel
+            shipping.INTERRUPTED.clear()
+            for kind in (signal.SIGINT, signal.SIGTERM):
+                cleanup.enter_context(on_signal(kind, shipping.INTERRUPTED.set))
         cleanup.callback(_current.reset, _current.set(engine))
         with shipping.raising_task_errors():
             yield engine
@@ -139,6 +212,8 @@ def running(
 
 @atexit.register
 def stop() -> None:
+    with suppress(Exception):  # the user may have stopped the session
+        UNTIL_EXIT.close()
     _started.until_exit.close()
     _started.spark = _started.choice = None
 
@@ -208,7 +283,7 @@ def _local_cores() -> int:
 
 
 @cache
-def _lasting_folder() -> Path:
+def lasting_folder() -> Path:
     stack = ExitStack()
     atexit.register(stack.close)
     return stack.enter_context(scratch_folder())
@@ -217,7 +292,7 @@ def _lasting_folder() -> Path:
 def _ship(spark: SparkSession) -> None:
     if spark not in _shipped:
         _shipped.add(spark)
-        archive = str(shipping.write_archive(_lasting_folder()))
+        archive = str(shipping.write_archive(lasting_folder()))
         if not _is_connect(spark):
             spark.sparkContext.addPyFile(archive)
             return
@@ -228,7 +303,7 @@ def _ship(spark: SparkSession) -> None:
 def _storage(spark: SparkSession, name: Name) -> Storage:
     if name != "spark":
         return Storage()
-    from sessrec_spark.engine.hadoop import HadoopFiles
+    from sessrec_spark.storage.hadoop import HadoopFiles
 
     return Storage(HadoopFiles(spark))
 
@@ -236,7 +311,7 @@ def _storage(spark: SparkSession, name: Name) -> Storage:
 def _exchange(spark: SparkSession, name: Name, cleanup: ExitStack) -> Exchange:
     cores = spark.sparkContext.defaultParallelism if name == "spark" else _local_cores()
     if (name == "sail" or _is_local(spark)) and spark.conf.get(SPOOL, "true") != "false":
-        return Spool(spark, cores, cleanup.enter_context(scratch_folder()), _lasting_folder)
+        return Spool(spark, cores, cleanup.enter_context(scratch_folder()), lasting_folder)
     if name != "spark":
         return Shuffle(spark, cleanup, cores, keeps_partitions=False)
     from sessrec_spark.engine.spark import count_tasks

@@ -3,22 +3,33 @@
 import pickle
 import re
 import sys
+import threading
 import uuid
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+from pyspark import SparkFiles
 
 from sessrec_spark.core.errors import InputError
+from sessrec_spark.storage.files import Storage, join
+
+if TYPE_CHECKING:
+    from sessrec_spark.engine.session import Engine
 
 Batches = Iterable[pa.RecordBatch]
 Task = Callable[[Batches], Iterator[pa.RecordBatch]]
 
+INTERRUPTED = threading.Event()
+
 _PACKAGE = "sessrec_spark"
+_ROWS_PER_BATCH = 2**17
 _MARK = f"SESSREC_ERROR_{uuid.uuid4().hex}:"  # so that no text of a user's can pass for an error
 _OTHER_PYTHON = re.compile(
     r"No module named '(numpy|pandas|pyarrow|numba|pydantic)'|PYTHON_VERSION_MISMATCH"
@@ -45,6 +56,67 @@ def write_archive(folder: Path) -> Path:
         for name, content in package_files():
             target.writestr(zipfile.ZipInfo(name), content)
     return archive
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A pickled value on its way to the tasks. A small one travels inside the plan."""
+
+    content: Any
+
+    def open(self) -> Any:
+        return pickle.loads(self.content)
+
+
+class _InFile(Parcel):
+    def open(self) -> Any:
+        with Storage().open(self.content) as file:
+            return pickle.loads(file.read_buffer())
+
+
+class _InBroadcast(Parcel):
+    def open(self) -> Any:
+        return pickle.loads(self.content.value)
+
+
+class _InArtifact(Parcel):
+    def open(self) -> Any:
+        return pickle.loads(Path(SparkFiles.get(self.content)).read_bytes())
+
+
+def send(engine: "Engine", pickled: bytes) -> Parcel:
+    """Send a value past the plan, whose size is limited, for the length of the call."""
+    if engine.name == "spark" and not engine.is_local:
+        return _InBroadcast(engine.spark.sparkContext.broadcast(pickled))
+    name = uuid.uuid4().hex
+    if engine.is_local or (engine.work_folder and engine.storage.is_direct(engine.work_folder)):
+        file = str(engine.scratch / name) if engine.is_local else join(engine.work_folder, name)
+        engine.storage.write_bytes(file, pickled)
+        engine.cleanup.callback(engine.storage.delete, file)
+        return _InFile(file)
+    (local := engine.scratch / name).write_bytes(pickled)
+    try:
+        engine.spark.addArtifacts(str(local), file=True)
+    except Exception:  # this server takes no files
+        return Parcel(pickled)
+    return _InArtifact(name)
+
+
+def run_task(parcel: Parcel, schema: pa.Schema) -> Task:
+    """Return the function for `mapInArrow` that runs the kernel in `parcel`."""
+
+    def task(batches: Batches) -> Iterator[pa.RecordBatch]:
+        for table in parcel.open()(pa.table(batch) for batch in batches):
+            if is_interrupted():
+                raise RuntimeError("the job was interrupted")
+            yield from table.select(schema.names).cast(schema).to_batches(_ROWS_PER_BATCH)
+
+    return reporting_errors(task)
+
+
+def is_interrupted() -> bool:
+    """Return whether Ctrl-C was pressed during this call. Sail runs tasks in our own process."""
+    return INTERRUPTED.is_set()
 
 
 def reporting_errors(task: Task) -> Task:

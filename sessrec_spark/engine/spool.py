@@ -8,20 +8,19 @@ for as long as the driver refers to it.
 import pickle
 import shutil
 import signal
-import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import FrameType
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark import cloudpickle
 from pyspark.sql import DataFrame, SparkSession
 
+from sessrec_spark.core.signals import on_signal
 from sessrec_spark.core.tally import Tally
 from sessrec_spark.engine.exchange import (
     Block,
@@ -188,29 +187,10 @@ class Spool(Exchange):
         self._done.write_text("")
         with (
             console.following(count),
-            _on_signal(signal.SIGINT, self._stop.touch),
-            _on_signal(signal.SIGTERM, self._stop.touch),
+            on_signal(signal.SIGINT, self._stop.touch),
+            on_signal(signal.SIGTERM, self._stop.touch),
         ):
             yield
-
-
-@contextmanager
-def _on_signal(kind: signal.Signals, action: Callable[[], None]) -> Iterator[None]:
-    """Act before the signal's handler: Sail hears no call to cancel while it runs our tasks."""
-    before = signal.getsignal(kind)
-    if not callable(before) or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def handler(number: int, frame: FrameType | None) -> None:
-        action()
-        before(number, frame)
-
-    signal.signal(kind, handler)
-    try:
-        yield
-    finally:
-        signal.signal(kind, before)
 
 
 def _mapped(file: str, offset: int, length: int) -> pa.RecordBatchReader:

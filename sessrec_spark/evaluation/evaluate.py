@@ -15,9 +15,7 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets.manifest import is_dataset
 from sessrec_spark.datasets.store import open_dataset
 from sessrec_spark.engine.blocks import Blocks
-from sessrec_spark.engine.choice import CATALOG_PREFIX
 from sessrec_spark.engine.session import Engine
-from sessrec_spark.engine.storage import join, name_of
 from sessrec_spark.evaluation import runs as joining
 from sessrec_spark.evaluation.audit import column
 from sessrec_spark.evaluation.cut_offs import choose_cut_offs
@@ -40,6 +38,7 @@ from sessrec_spark.predictions.source import Reading
 from sessrec_spark.predictions.truth import SPELLINGS
 from sessrec_spark.readers.formats import open_table
 from sessrec_spark.reports.model import MEAN, DatasetInfo, Diagnostics, Provenance, Report
+from sessrec_spark.storage.files import CATALOG_PREFIX, join, name_of
 
 _EXPLAINED_PAIRS = 15
 # The options that a report keeps with each dataset, since figures under others do not compare.

@@ -13,10 +13,7 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import merge, validate
 from sessrec_spark.datasets.manifest import MODEL_ATTRIBUTE, MODEL_FILE
-from sessrec_spark.engine.choice import CATALOG_PREFIX
-from sessrec_spark.engine.outputs import read_receipt, require_files
 from sessrec_spark.engine.session import Engine
-from sessrec_spark.engine.storage import Entry, Storage, join
 from sessrec_spark.predictions.columns import Expected, spellings
 from sessrec_spark.predictions.matrices import MAGIC, Matrix, python_lists
 from sessrec_spark.predictions.reading import Fold
@@ -26,6 +23,8 @@ from sessrec_spark.readers.listing import list_files
 from sessrec_spark.readers.log_format import LogFormat
 from sessrec_spark.readers.tables import Table
 from sessrec_spark.readers.text import plain_name, read_start
+from sessrec_spark.storage.files import CATALOG_PREFIX, Entry, Storage, join
+from sessrec_spark.storage.outputs import read_receipt, require_files
 
 _DEEPEST = 3  # OUT/MODEL/folds/N
 

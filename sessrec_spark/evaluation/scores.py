@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_schema
 
+from sessrec_spark.engine.block_files import write_and_collect, write_blocks
 from sessrec_spark.engine.blocks import Block, Blocks
 from sessrec_spark.engine.exchange import union
-from sessrec_spark.engine.parquet import write_and_collect, write_blocks
 from sessrec_spark.engine.session import running
 from sessrec_spark.evaluation.scoring import Scoring
 from sessrec_spark.metrics.summary import Sums

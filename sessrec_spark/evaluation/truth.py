@@ -19,7 +19,6 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets.manifest import Period
 from sessrec_spark.engine.blocks import Block
 from sessrec_spark.engine.session import Engine
-from sessrec_spark.engine.storage import name_of
 from sessrec_spark.evaluation.examples import (
     Examples,
     IdSpan,
@@ -40,6 +39,7 @@ from sessrec_spark.readers.formats import open_table
 from sessrec_spark.readers.sources import RowCounts
 from sessrec_spark.readers.summary import InputSummary, Skip
 from sessrec_spark.reports.model import DatasetInfo
+from sessrec_spark.storage.files import name_of
 
 
 @dataclass

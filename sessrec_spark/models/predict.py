@@ -11,13 +11,13 @@ from pyspark.sql import functions as F
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import console, ragged
 from sessrec_spark.datasets.manifest import MODEL_ATTRIBUTE, MODEL_FILE
+from sessrec_spark.engine.block_files import write_blocks
 from sessrec_spark.engine.blocks import Blocks
 from sessrec_spark.engine.exchange import union
-from sessrec_spark.engine.parquet import write_blocks
-from sessrec_spark.engine.storage import join
 from sessrec_spark.models.corpus import Corpus
 from sessrec_spark.models.model import Model
 from sessrec_spark.models.plugin import Plugin
+from sessrec_spark.storage.files import join
 
 
 @dataclass(frozen=True)

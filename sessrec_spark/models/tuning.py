@@ -10,12 +10,12 @@ from pydantic import BaseModel, ValidationError
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.engine.outputs import recover, staged_output
-from sessrec_spark.engine.storage import Storage, join
 from sessrec_spark.models import parameter_files
 from sessrec_spark.models.corpus import Corpus
 from sessrec_spark.models.model import Model, Space
 from sessrec_spark.models.validation import K, Scorer
+from sessrec_spark.storage.files import Storage, join
+from sessrec_spark.storage.outputs import recover, staged_output
 
 _STATE, _BEST = "search.json", "best.toml"
 

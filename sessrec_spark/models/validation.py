@@ -15,9 +15,9 @@ from sessrec_spark.datasets.manifest import VALIDATION, is_dataset
 from sessrec_spark.datasets.store import Dataset, open_dataset
 from sessrec_spark.engine.blocks import MAX_KEYS, Block, Blocks
 from sessrec_spark.engine.session import Engine
-from sessrec_spark.engine.storage import join
 from sessrec_spark.models.corpus import Corpus
 from sessrec_spark.models.model import Model
+from sessrec_spark.storage.files import join
 
 K = 20
 _EXAMPLES_PER_BLOCK = 250_000

@@ -14,7 +14,6 @@ from sessrec_spark.datasets.manifest import VALIDATION, Manifest
 from sessrec_spark.datasets.pickles import PickledExamples, load_examples
 from sessrec_spark.engine.blocks import Blocks, starts, total
 from sessrec_spark.engine.session import Engine
-from sessrec_spark.engine.storage import Entry
 from sessrec_spark.protocols import quality
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.inputs import Counted
@@ -24,6 +23,7 @@ from sessrec_spark.protocols.splits import Split, given_split
 from sessrec_spark.readers.logs import open_log
 from sessrec_spark.readers.sources import RowCounts
 from sessrec_spark.readers.summary import InputSummary
+from sessrec_spark.storage.files import Entry
 
 _CLICKS_PER_BLOCK = 500_000
 _HELD_OUT = 10  # without a validation file, the last of this many parts of train stands in

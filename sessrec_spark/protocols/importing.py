@@ -11,13 +11,13 @@ from sessrec_spark.datasets.manifest import VALIDATION, Manifest, Terms, write_m
 from sessrec_spark.datasets.pickles import is_pickle
 from sessrec_spark.datasets.published import published_splits
 from sessrec_spark.datasets.store import Dataset
-from sessrec_spark.engine.outputs import staged_output
 from sessrec_spark.engine.session import Engine
-from sessrec_spark.engine.storage import Entry, Storage, join, name_of
 from sessrec_spark.protocols.given_files import Imported, Side, from_pickles, from_tables
 from sessrec_spark.protocols.library import builtin, protocol_for_import
 from sessrec_spark.protocols.saving import write_split
 from sessrec_spark.readers.listing import list_files
+from sessrec_spark.storage.files import Entry, Storage, join, name_of
+from sessrec_spark.storage.outputs import staged_output
 
 _ONE_SPLIT = "Give the files of one split"
 
@@ -51,7 +51,7 @@ def import_split(
         del changes["split"]
     protocol = protocol_for_import(fallback, changes, pickled=pickled)
     with staged_output(storage, out, "dataset", overwrite=overwrite, inputs=paths) as stage:
-        engine.require_shared(stage)
+        engine.work_beside(stage)
         if pickled:
             imported = from_pickles(
                 engine, list(files.values()), protocol, allows_overlap=allows_overlap

@@ -15,10 +15,9 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.core.tally import Tally
 from sessrec_spark.datasets.manifest import Manifest, Step
 from sessrec_spark.datasets.sessions import EVENT
+from sessrec_spark.engine.block_files import write_blocks
 from sessrec_spark.engine.blocks import Block, Blocks
-from sessrec_spark.engine.parquet import write_blocks
 from sessrec_spark.engine.session import Engine
-from sessrec_spark.engine.storage import join
 from sessrec_spark.protocols.definition import EmptyTest, Protocol
 from sessrec_spark.readers.listing import EmptyWindow
 from sessrec_spark.readers.log_format import LogFormat
@@ -26,6 +25,7 @@ from sessrec_spark.readers.log_layout import assumed_columns
 from sessrec_spark.readers.logs import Log, open_log
 from sessrec_spark.readers.sources import BAD_ROWS, RowCounts
 from sessrec_spark.readers.summary import InputSummary
+from sessrec_spark.storage.files import join
 
 SKIPPED = "skipped"
 SKIP_THEM = f", or go on without such rows with {setting('bad_rows', 'skip')}"

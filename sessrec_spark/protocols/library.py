@@ -9,10 +9,10 @@ from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import merge, parse_toml, suggest, validate
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.engine.storage import Storage, name_of
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.splitters import splitters
 from sessrec_spark.protocols.splitters.by_date import MOMENT_FORMS
+from sessrec_spark.storage.files import Storage, name_of
 
 _BUILTIN = resources.files("sessrec_spark.protocols") / "builtin"
 _OWN_LOG = {"paper": {"show_histories": False}}  # never inherited from a public benchmark

@@ -10,9 +10,7 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.core.tally import Tally
 from sessrec_spark.datasets.manifest import Counts, Manifest, Step, Terms, write_manifest
 from sessrec_spark.datasets.published import published_splits
-from sessrec_spark.engine.outputs import staged_output
 from sessrec_spark.engine.session import Engine
-from sessrec_spark.engine.storage import join
 from sessrec_spark.protocols import far_times, inputs, pipeline, quality
 from sessrec_spark.protocols.definition import EmptyTest, Protocol
 from sessrec_spark.protocols.filters import Duplicates
@@ -25,6 +23,8 @@ from sessrec_spark.protocols.steps import with_drops
 from sessrec_spark.protocols.streams import write_stream
 from sessrec_spark.protocols.times import show_time
 from sessrec_spark.readers.summary import by_date
+from sessrec_spark.storage.files import join
+from sessrec_spark.storage.outputs import staged_output
 
 _NO_VALIDATION = "There is no validation split: train is too short to give up a test period."
 
@@ -50,7 +50,7 @@ def prepare(
     draft.notes += notes + inputs.column_notes(logs[0]) + protocol.split.notes()
     paths = [path for log in logs for path in log.inputs]
     with staged_output(engine.storage, out, "dataset", overwrite=overwrite, inputs=paths) as stage:
-        engine.require_shared(stage)
+        engine.work_beside(stage)
         sessions, counted = pipeline.read_sessions(
             logs[0], protocol, logs[1:], stream=stream, skip_bad_rows=skip_bad_rows
         )

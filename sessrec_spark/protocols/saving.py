@@ -6,11 +6,11 @@ from sessrec_spark.datasets.manifest import VALIDATION, Manifest, write_manifest
 from sessrec_spark.datasets.writer import Tables, write_tables, write_train
 from sessrec_spark.engine.blocks import Block, starts
 from sessrec_spark.engine.session import Engine
-from sessrec_spark.engine.storage import join
 from sessrec_spark.protocols.examples import example_rows
 from sessrec_spark.protocols.splits import Split
 from sessrec_spark.protocols.steps import with_drops
 from sessrec_spark.protocols.times import NEVER
+from sessrec_spark.storage.files import join
 
 
 def write_split(engine: Engine, path: str, split: Split, draft: Manifest) -> Manifest:

@@ -12,15 +12,15 @@ from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.datasets.manifest import Manifest
 from sessrec_spark.datasets.store import table_schema
 from sessrec_spark.datasets.writer import Tables, write_tables
+from sessrec_spark.engine.block_files import write_small
 from sessrec_spark.engine.blocks import Block, Blocks, starts
-from sessrec_spark.engine.parquet import write_small
 from sessrec_spark.engine.session import Engine
-from sessrec_spark.engine.storage import join
 from sessrec_spark.protocols.catalog import catalog
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.examples import choose_targets
 from sessrec_spark.protocols.ordering import numbered, sort_block
 from sessrec_spark.protocols.pipeline import Filtered
+from sessrec_spark.storage.files import join
 
 _MICROS = "micros"
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.engine.scan import read_footer, scan_rows
 from sessrec_spark.readers.listing import Listing
+from sessrec_spark.readers.scan import read_footer, scan_rows
 from sessrec_spark.readers.sources import Source, WithConstants
 from sessrec_spark.readers.tables import Columns, Table, TypedRows, leaves_of
 from sessrec_spark.readers.text import find_columns, plain_name

@@ -9,17 +9,18 @@ import pyarrow as pa
 
 from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.engine.choice import CATALOG_PREFIX, is_orc
-from sessrec_spark.engine.lake import TITLES, LakeTable, find_lake_table
-from sessrec_spark.engine.scan import scan_text
-from sessrec_spark.engine.spark_scan import read_catalog
+from sessrec_spark.engine.choice import is_orc
 from sessrec_spark.readers import json_lines, runs
 from sessrec_spark.readers.columnar import open_columnar
 from sessrec_spark.readers.delimited import Delimited, Header, find_header, preamble
+from sessrec_spark.readers.lake import TITLES, LakeTable, find_lake_table
 from sessrec_spark.readers.listing import Listing, list_files
+from sessrec_spark.readers.scan import scan_text
 from sessrec_spark.readers.sources import Source, Splitter
+from sessrec_spark.readers.spark_scan import read_catalog
 from sessrec_spark.readers.tables import Columns, Table, open_frame, open_object
 from sessrec_spark.readers.text import BOM, Wanted, plain_name, read_heads, read_start
+from sessrec_spark.storage.files import CATALOG_PREFIX
 
 if TYPE_CHECKING:
     from sessrec_spark.engine.session import Engine

@@ -7,7 +7,7 @@ from itertools import groupby
 
 import pyarrow as pa
 
-from sessrec_spark.engine.scan import Chunk
+from sessrec_spark.readers.scan import Chunk
 
 _ENOUGH_BYTES = 4 * 2**20
 

@@ -8,9 +8,8 @@ from fnmatch import fnmatchcase
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.engine.scan import codec_of
-from sessrec_spark.engine.storage import Entry, Storage, join
 from sessrec_spark.readers.partitions import Days, Window, days_of, partition_values
+from sessrec_spark.readers.scan import codec_of
 from sessrec_spark.readers.summary import Skip
 from sessrec_spark.readers.table_folders import (
     SINK_LOG,
@@ -18,6 +17,7 @@ from sessrec_spark.readers.table_folders import (
     outside_commits,
     refuse_table,
 )
+from sessrec_spark.storage.files import Entry, Storage, join
 
 Globs = set[tuple[str, ...]]  # what the rest of a path may be, name by name; () takes any
 

@@ -15,20 +15,20 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.engine.choice import CATALOG_PREFIX
-from sessrec_spark.engine.lake import TITLES, find_lake_table
 from sessrec_spark.engine.session import Engine
-from sessrec_spark.engine.spark_scan import column_named, read_catalog
+from sessrec_spark.readers.lake import TITLES, find_lake_table
 from sessrec_spark.readers.listing import Listing
 from sessrec_spark.readers.log_format import DAY, LogFormat
 from sessrec_spark.readers.log_layout import name_yours
 from sessrec_spark.readers.partitions import DAY_NAME, Days, Window, start_of
 from sessrec_spark.readers.records import Records
 from sessrec_spark.readers.sources import Source, Splitter
+from sessrec_spark.readers.spark_scan import column_named, read_catalog
 from sessrec_spark.readers.tables import Path, Table, leaves_of, open_frame, usual_type
 from sessrec_spark.readers.text import find_columns
 from sessrec_spark.readers.time_text import to_days
 from sessrec_spark.readers.values import MICROS_PER_UNIT
+from sessrec_spark.storage.files import CATALOG_PREFIX
 
 _MOST_DAYS = 20_000  # a text column with more values is no date partition
 _EVENTS = "nested"  # the role of a row's list of events

@@ -13,8 +13,6 @@ from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.spelling import setting, spell
 from sessrec_spark.core.tally import Tally
 from sessrec_spark.engine.blocks import Blocks
-from sessrec_spark.engine.choice import CATALOG_PREFIX
-from sessrec_spark.engine.scan import scan_text
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.readers.clicks import DayCounts, EventCounts, to_clicks
 from sessrec_spark.readers.columnar import open_columnar
@@ -25,11 +23,13 @@ from sessrec_spark.readers.log_format import LogFormat
 from sessrec_spark.readers.log_layout import layout, recognised, split_sequences
 from sessrec_spark.readers.log_tables import catalog_source, lake_source, typed_source
 from sessrec_spark.readers.partitions import Window, start_of
+from sessrec_spark.readers.scan import scan_text
 from sessrec_spark.readers.selection import Choice, ValueCounts
 from sessrec_spark.readers.sources import Convert, RowCounts, Source, Splitter, WithConstants
 from sessrec_spark.readers.summary import InputSummary, by_date, counted
 from sessrec_spark.readers.tables import open_object
 from sessrec_spark.readers.text import find_columns, plain_name, read_heads
+from sessrec_spark.storage.files import CATALOG_PREFIX
 
 _STRAY_SHARE = 0.01  # of a log's rows may be ahead of their partition because a clock is wrong
 _FLAGS = ({"true", "t", "yes", "y", "1"}, {"false", "f", "no", "n", "0"})

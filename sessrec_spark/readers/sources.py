@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.tally import Additive, Tally
 from sessrec_spark.engine.blocks import Block, Blocks, gathered
-from sessrec_spark.engine.expansion import require_short_lists
-from sessrec_spark.engine.scan import Chunk, Scan
+from sessrec_spark.readers.expansion import require_short_lists
 from sessrec_spark.readers.joining import joined
 from sessrec_spark.readers.listing import Listing
 from sessrec_spark.readers.records import FILE_SHIFT, Records
+from sessrec_spark.readers.scan import Chunk, Scan
 from sessrec_spark.readers.summary import InputSummary
 
 if TYPE_CHECKING:
@@ -71,6 +72,31 @@ class Source:
 
         return self._each_chunk(block, gathered, joins_files=self.scan.has_no_gaps)
 
+    def frame(self, convert: Callable[[Records], pa.Table], schema: pa.Schema) -> DataFrame:
+        """Return the rows that `convert` makes of each chunk's records.
+
+        `convert` rejects the bad records. It keeps a row for them, and marks it in a column.
+        """
+        names = self.names
+
+        def block(chunk: Chunk, records: Records) -> Block:
+            require_short_lists(records.fields.values(), names[chunk.file])
+            rows = convert(records)
+            require_short_lists(rows.columns, names[chunk.file])  # made of an example's rows
+            return Block(rows)
+
+        blocks = self._each_chunk(block, joins_files=self.scan.has_no_gaps)
+        return blocks.to_frame(lambda block: [block.rows], schema)
+
+    def account(self, rows: int, bad_rows: int) -> InputSummary:
+        """Describe one whole read of so many records. Refuse if a file changed meanwhile."""
+        counts = RowCounts(rows, bad_rows, self.stored_rows or 0)
+        return self.summary(Tally(counts))
+
+    def bad_frame(self, convert: Callable[[Records], object]) -> DataFrame:
+        """Return every bad row, in the columns of `BAD_ROWS`."""
+        return self._faults(convert, limit=None).to_frame(lambda block: [block.rows], BAD_ROWS)
+
     def summary(self, tally: Tally) -> InputSummary:
         """The account of one whole `read`. Refuses if a file changed, or rows were missed."""
         counts, listing = tally[RowCounts], self.listing
@@ -88,7 +114,7 @@ class Source:
             version=listing.version,
         )
 
-    def first_fault(self, convert: Convert, way_out: str = "") -> InputError:
+    def first_fault(self, convert: Callable[[Records], object], way_out: str = "") -> InputError:
         """The first bad row in file order. `way_out` is added to its remedy."""
         faults = self._faults(convert, limit=1).collect(lambda b: (b.rows.to_pylist(), b.tally))
         self.engine.storage.require_unchanged(self.listing.files)
@@ -107,7 +133,7 @@ class Source:
         """Every bad row, in the columns of `BAD_ROWS`."""
         return self._faults(convert, limit=None)
 
-    def _faults(self, convert: Convert, limit: int | None) -> Blocks:
+    def _faults(self, convert: Callable[[Records], object], limit: int | None) -> Blocks:
         names, before, has_order = self.names, self._lines_before(), bool(self.unit)
         schema = BAD_ROWS.append(pa.field("label", pa.string()))
 

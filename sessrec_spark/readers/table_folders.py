@@ -7,9 +7,9 @@ from urllib.parse import unquote
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.engine.lake import TITLES, lake_kind
-from sessrec_spark.engine.storage import Entry, Storage, join
+from sessrec_spark.readers.lake import TITLES, lake_kind
 from sessrec_spark.readers.summary import Skip
+from sessrec_spark.storage.files import Entry, Storage, join
 
 SINK_LOG = "_spark_metadata"
 

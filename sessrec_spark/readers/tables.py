@@ -14,11 +14,11 @@ from pyspark.sql.pandas.types import to_arrow_type
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.engine.blocks import Blocks
-from sessrec_spark.engine.scan import Chunk, Scan
-from sessrec_spark.engine.spark_scan import column_named
 from sessrec_spark.readers.listing import Listing
 from sessrec_spark.readers.records import Records
+from sessrec_spark.readers.scan import Chunk, Scan
 from sessrec_spark.readers.sources import Source
+from sessrec_spark.readers.spark_scan import column_named
 from sessrec_spark.readers.text import Wanted, find_columns
 
 if TYPE_CHECKING:

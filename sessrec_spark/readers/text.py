@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.ragged import Mask
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.engine.scan import reading
-from sessrec_spark.engine.storage import Entry, Storage
 from sessrec_spark.readers.listing import Listing
 from sessrec_spark.readers.records import Records
+from sessrec_spark.readers.scan import reading
 from sessrec_spark.readers.summary import Skip
+from sessrec_spark.storage.files import Entry, Storage
 
 Wanted = Mapping[str, Sequence[str]]  # for each role, the names that its column may have
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import validate
 from sessrec_spark.engine.choice import storage_for
-from sessrec_spark.engine.outputs import require_folder_name, staged_output
-from sessrec_spark.engine.storage import join
 from sessrec_spark.reports import model, page, terminal
 from sessrec_spark.reports.layout import Layout
 from sessrec_spark.reports.merge import arrange, merge
 from sessrec_spark.reports.spreadsheets import as_frame
 from sessrec_spark.reports.store import read_report, write_report
 from sessrec_spark.reports.view import for_people
+from sessrec_spark.storage.files import join
+from sessrec_spark.storage.outputs import require_folder_name, staged_output
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,10 +7,10 @@ from pydantic import ValidationError
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.core.text import printable_lines
-from sessrec_spark.engine.storage import Storage, join
 from sessrec_spark.reports import latex, markdown, page, spreadsheets
 from sessrec_spark.reports.model import FORMAT_VERSION, Report
 from sessrec_spark.reports.view import for_people
+from sessrec_spark.storage.files import Storage, join
 
 JSON = "report.json"
 

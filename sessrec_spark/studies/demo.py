@@ -5,9 +5,9 @@ from tempfile import TemporaryDirectory
 
 import sessrec_spark as sr
 from sessrec_spark.datasets import synthetic
-from sessrec_spark.engine.outputs import staged_output
 from sessrec_spark.engine.session import running
-from sessrec_spark.engine.storage import join
+from sessrec_spark.storage.files import join
+from sessrec_spark.storage.outputs import staged_output
 
 _LOG = "synthetic-clicks.dat"
 _MODELS = ("pop", "spop", "markov")

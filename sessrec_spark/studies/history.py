@@ -13,9 +13,9 @@ from pydantic import BaseModel
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.text import printable
-from sessrec_spark.engine.outputs import recover, staged_output
-from sessrec_spark.engine.storage import Storage, join
 from sessrec_spark.reports.model import MetricRow, SegmentRow
+from sessrec_spark.storage.files import Storage, join
+from sessrec_spark.storage.outputs import recover, staged_output
 
 RUNS_READ = 90  # so that a night's cost does not grow with the study's age
 

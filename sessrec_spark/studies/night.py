@@ -10,11 +10,10 @@ import sessrec_spark as sr
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.datasets.manifest import Manifest, is_dataset
-from sessrec_spark.engine.choice import CATALOG_PREFIX
-from sessrec_spark.engine.storage import Storage, join
 from sessrec_spark.protocols.definition import EmptyTest
 from sessrec_spark.reports.model import GateResult, TrendPoint
 from sessrec_spark.reports.view import views
+from sessrec_spark.storage.files import CATALOG_PREFIX, Storage, join
 from sessrec_spark.studies import data_gates, gates, history, reuse
 from sessrec_spark.studies.definition import REPORT
 from sessrec_spark.studies.past import Past, past_of

@@ -7,11 +7,11 @@ from datetime import date
 
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.engine.outputs import require_folder_name
-from sessrec_spark.engine.storage import join
 from sessrec_spark.evaluation.options import models_of, require_model
 from sessrec_spark.models.parameters import Plugin, Replay, choose
 from sessrec_spark.protocols.library import is_file, load_protocol, protocol_for_import, protocol_of
+from sessrec_spark.storage.files import join
+from sessrec_spark.storage.outputs import require_folder_name
 from sessrec_spark.studies import checks
 from sessrec_spark.studies.definition import REPORT, DatasetPlan, Gate, Source, Study
 from sessrec_spark.studies.run_file import RunFile, has_date, settings_storage

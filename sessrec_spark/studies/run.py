@@ -12,7 +12,7 @@ from sessrec_spark.core.errors import GateFailed, InputError, exit_code
 from sessrec_spark.core.signals import sigterm_as_interrupt
 from sessrec_spark.core.spelling import setting, spelled_by
 from sessrec_spark.engine.choice import Wish, storage_for
-from sessrec_spark.engine.storage import Storage, join
+from sessrec_spark.storage.files import Storage, join
 from sessrec_spark.studies import history, reuse
 from sessrec_spark.studies.definition import REPORT
 from sessrec_spark.studies.keys import run_file_speller

@@ -13,7 +13,7 @@ from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import parse_toml, suggest, validate
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.choice import storage_for
-from sessrec_spark.engine.storage import Storage
+from sessrec_spark.storage.files import Storage
 from sessrec_spark.studies.definition import Study
 
 _DATE = re.compile(r"\{date *(?:(?P<sign>[+-]) *(?P<days>\d{1,5}))?(?::(?P<form>%[^{}]+))?\}")

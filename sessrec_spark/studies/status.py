@@ -12,8 +12,8 @@ from sessrec_spark.core import console
 from sessrec_spark.core.errors import GateFailed, exit_code
 from sessrec_spark.core.text import printable_lines
 from sessrec_spark.engine.choice import storage_for
-from sessrec_spark.engine.outputs import require_folder_name
 from sessrec_spark.reports.model import GateResult
+from sessrec_spark.storage.outputs import require_folder_name
 from sessrec_spark.studies.past import NOTHING
 
 if TYPE_CHECKING:

@@ -6,11 +6,10 @@ from typing import Any
 
 import sessrec_spark as sr
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.engine.choice import CATALOG_PREFIX
-from sessrec_spark.engine.storage import join
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.models.parameters import Replay
 from sessrec_spark.protocols.definition import Protocol
+from sessrec_spark.storage.files import CATALOG_PREFIX, join
 from sessrec_spark.studies.definition import BadRows, Source
 
 

@@ -13,7 +13,7 @@ from sessrec_spark import InputError
 from sessrec_spark.datasets import chains, pickles
 from sessrec_spark.datasets.manifest import Counts
 from sessrec_spark.datasets.published import published_splits
-from sessrec_spark.engine.storage import Storage
+from sessrec_spark.storage.files import Storage
 from tests import helpers
 
 SESSIONS = st.lists(st.lists(st.integers(1, 3), min_size=2, max_size=5), min_size=1, max_size=6)

@@ -12,9 +12,9 @@ from pyspark.sql import functions as F
 
 from sessrec_spark import InputError
 from sessrec_spark.core.tally import Tally
+from sessrec_spark.engine.block_files import write_and_collect
 from sessrec_spark.engine.blocks import Block, Blocks, _whole_blocks, collect_table
 from sessrec_spark.engine.exchange import pieces
-from sessrec_spark.engine.parquet import write_and_collect
 from sessrec_spark.engine.session import running
 from sessrec_spark.engine.shipping import raising_task_errors
 from sessrec_spark.readers.sources import RowCounts

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import sessrec_spark as sr
-from sessrec_spark.engine.storage import Storage
+from sessrec_spark.storage.files import Storage
 from tests import helpers
 
 START = datetime(2026, 3, 2, 12, tzinfo=UTC)

@@ -6,8 +6,8 @@ import re
 import pandas as pd
 import pytest
 
-from sessrec_spark.engine.storage import Storage
 from sessrec_spark.protocols.library import builtin, builtin_names, load_protocol
+from sessrec_spark.storage.files import Storage
 from tests import helpers
 from tests.conftest import CHECKOUT
 

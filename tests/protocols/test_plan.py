@@ -57,7 +57,7 @@ def test_many_small_blocks_give_the_first_releases_fingerprints(log, tmp_path):
 
 def test_the_engines_writer_stores_the_same(log, tmp_path, monkeypatch):
     """It serves where only Hadoop reaches the folder."""
-    monkeypatch.setattr("sessrec_spark.engine.parquet._tasks_can_write", lambda *_: False)
+    monkeypatch.setattr("sessrec_spark.engine.block_files._tasks_can_write", lambda *_: False)
 
     dataset = sr.prepare(log, "rsc15", out=tmp_path / "out")
 

@@ -9,11 +9,11 @@ import pytest
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.tally import Tally
-from sessrec_spark.engine.storage import Storage
 from sessrec_spark.readers.formats import open_table
 from sessrec_spark.readers.listing import list_files
 from sessrec_spark.readers.sources import RowCounts
 from sessrec_spark.readers.summary import Skip
+from sessrec_spark.storage.files import Storage
 
 HEADER = "session_id,item_id,time\n"
 

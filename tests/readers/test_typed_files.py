@@ -10,7 +10,7 @@ import pyarrow.orc
 import pytest
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.engine.storage import Storage
+from sessrec_spark.storage.files import Storage
 
 NOON = datetime.fromisoformat("2024-03-01T12:00:00")
 NOON_UTC = 1_709_294_400 * 10**6

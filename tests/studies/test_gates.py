@@ -3,9 +3,9 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from sessrec_spark.datasets.manifest import Manifest
-from sessrec_spark.engine.storage import Storage
 from sessrec_spark.readers.summary import InputSummary
 from sessrec_spark.reports import model
+from sessrec_spark.storage.files import Storage
 from sessrec_spark.studies import data_gates, gates, history
 from sessrec_spark.studies.definition import DataGate, Gate
 from sessrec_spark.studies.past import Past, past_of

@@ -5,7 +5,7 @@ import pytest
 
 import sessrec_spark as sr
 from sessrec_spark.datasets.synthetic import write_log
-from sessrec_spark.engine.outputs import staged_output
+from sessrec_spark.storage.outputs import staged_output
 from sessrec_spark.studies import reuse
 from sessrec_spark.studies.steps import Input
 from tests import helpers

@@ -21,9 +21,9 @@ from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.blocks import gathered
 from sessrec_spark.engine.exchange import Block, Stream
-from sessrec_spark.engine.scan import Chunk, Footer, Scan, codec_of, damaged, reading, text_bytes
 from sessrec_spark.engine.shipping import Batches
-from sessrec_spark.engine.storage import Entry, spark_path
+from sessrec_spark.readers.scan import Chunk, Footer, Scan, codec_of, damaged, reading, text_bytes
+from sessrec_spark.storage.files import Entry, spark_path
 
 if TYPE_CHECKING:
     from sessrec_spark.engine.session import Engine

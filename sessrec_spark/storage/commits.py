@@ -13,9 +13,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.engine.s3 import TRUSTED_SECONDS, commit_file
-from sessrec_spark.engine.scratch import has_died, run_name
-from sessrec_spark.engine.storage import Storage
+from sessrec_spark.storage.files import Storage
+from sessrec_spark.storage.s3 import TRUSTED_SECONDS, commit_file
+from sessrec_spark.storage.scratch import has_died, run_name
 
 LOCK_EXPIRES_MS = 300_000
 _COPIES_AT_ONCE = 16

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.engine.storage import Entry, Storage, join, name_of, scheme_of, spark_path
+from sessrec_spark.storage.files import Entry, Storage, join, name_of, scheme_of, spark_path
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -8,13 +8,13 @@ import sys
 import pytest
 
 from sessrec_spark import InputError
-from sessrec_spark.engine.outputs import read_receipt, recover, staged_output, stamp
-from sessrec_spark.engine.storage import Storage
+from sessrec_spark.storage.files import Storage
+from sessrec_spark.storage.outputs import read_receipt, recover, staged_output, stamp
 
 KILLED_WRITE = """
 import os, re, signal, sys
-from sessrec_spark.engine.storage import Storage
-from sessrec_spark.engine.outputs import staged_output
+from sessrec_spark.storage.files import Storage
+from sessrec_spark.storage.outputs import staged_output
 
 out, doomed_call, pattern = sys.argv[1:]
 real = getattr(Storage, doomed_call)

@@ -15,10 +15,12 @@ import pyarrow as pa
 from pyarrow import fs
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.engine import s3
+from sessrec_spark.storage import s3
 
 if TYPE_CHECKING:
-    from sessrec_spark.engine.hadoop import HadoopFiles
+    from sessrec_spark.storage.hadoop import HadoopFiles
+
+CATALOG_PREFIX = "table:"  # marks a table of Spark's catalog where a path may stand
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,9 @@ from typing import Literal
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.engine.choice import CATALOG_PREFIX
-from sessrec_spark.engine.commits import Turn, committed_stage, turn_at
-from sessrec_spark.engine.scratch import has_died, run_name
-from sessrec_spark.engine.storage import Storage, join, name_of, scheme_of
+from sessrec_spark.storage.commits import Turn, committed_stage, turn_at
+from sessrec_spark.storage.files import CATALOG_PREFIX, Storage, join, name_of, scheme_of
+from sessrec_spark.storage.scratch import has_died, run_name
 
 OutputKind = Literal["dataset", "predictions", "report", "export", "history", "demo", "tuning"]
 

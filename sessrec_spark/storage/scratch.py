@@ -11,8 +11,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
-
 _PREFIX = "sessrec-scratch-"
 _HOST = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
 
@@ -24,6 +22,8 @@ def run_name() -> str:
 
 def has_died(run: str) -> bool:
     """Whether a `run_name` is of a process on this machine that is gone."""
+    import psutil  # workers import this module, and may lack it
+
     owner = re.fullmatch(rf"{_HOST}-(\d+)-\w{{8}}", run)
     return owner is not None and not psutil.pid_exists(int(owner[1]))
 

@@ -17,8 +17,8 @@ import pyarrow.parquet as pq
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.engine.exchange import Stream
-from sessrec_spark.engine.expansion import check_row_group
-from sessrec_spark.engine.storage import Entry, Storage, changed
+from sessrec_spark.readers.expansion import check_row_group
+from sessrec_spark.storage.files import Entry, Storage, changed
 
 if TYPE_CHECKING:
     from sessrec_spark.engine.session import Engine
@@ -130,7 +130,7 @@ def scan_text(engine: "Engine", files: Sequence[Entry], *, whole: bool = False) 
         if whole and codec_of(file):
             _require_small(engine.storage, file)
     if not all(engine.storage.is_direct(file.location) for file in files):
-        from sessrec_spark.engine.spark_scan import scan_text
+        from sessrec_spark.readers.spark_scan import scan_text
 
         return scan_text(engine, files, whole=whole)
     step, ranges = engine.block_bytes, []
@@ -160,7 +160,7 @@ def scan_rows(
 ) -> Scan:
     """Chunks of each Parquet or ORC file's `columns`."""
     if kind == "orc" or not all(engine.storage.is_direct(file.location) for file in files):
-        from sessrec_spark.engine.spark_scan import scan_rows
+        from sessrec_spark.readers.spark_scan import scan_rows
 
         return scan_rows(engine, files, footers, columns, kind)
     step = engine.block_bytes

@@ -1,0 +1,63 @@
+"""Computing a DataFrame once, so that several jobs can read it."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+
+import pyarrow as pa
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sessrec_spark.engine.parquet import read_parquet, write_parquet
+from sessrec_spark.engine.session import current, lasting_folder
+from sessrec_spark.engine.tasks import collect, schema_of
+from sessrec_spark.storage.files import join
+
+
+def materialise(frame: DataFrame, until: ExitStack | None = None) -> DataFrame:
+    """Compute `frame` now, and return a DataFrame that reads the result.
+
+    The rows are kept as Parquet in the work folder. Without one they go to Spark's cache, and if
+    the server has no cache either, `frame` comes back as it is and is computed at each use. They
+    are removed when the call ends, or else when `until` is closed.
+    """
+    engine, name = current(), uuid.uuid4().hex
+    cleanup = engine.cleanup if until is None else until
+    if engine.is_local and not engine.work_folder:
+        folder = ((engine.scratch if until is None else lasting_folder()) / name).as_uri()
+    elif engine.work_folder and (until is None or engine.has_lasting_work_folder):
+        folder = join(engine.work_folder, name)
+    else:
+        return _cached(frame, cleanup)
+    cleanup.callback(engine.storage.delete, folder)
+    write_parquet(frame, folder)
+    return read_parquet(folder, schema_of(frame))
+
+
+def collect_in_order(frame: DataFrame, *order: str, step: int) -> Iterator[pa.Table]:
+    """Bring a stored frame to the driver in sorted parts, one at a time.
+
+    The first column of `order` holds integers, and a part spans `step` of its values.
+    """
+    leading = F.col(order[0])
+    low, high = frame.agg(F.min(leading), F.max(leading)).collect()[0]
+    for start in range(low, high + 1, step) if low is not None else ():
+        part = collect(frame.where(leading.between(start, start + step - 1)))
+        if len(part):
+            yield part.sort_by([(name, "ascending") for name in order]).combine_chunks()
+
+
+def _cached(frame: DataFrame, cleanup: ExitStack) -> DataFrame:
+    try:
+        frame = frame.persist()
+    except PySparkException:  # as on a serverless session
+        return frame
+    cleanup.callback(_forget, frame)
+    frame.count()
+    return frame
+
+
+def _forget(frame: DataFrame) -> None:
+    with suppress(Exception):  # the session may have ended
+        frame.unpersist()

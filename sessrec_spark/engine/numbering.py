@@ -1,0 +1,37 @@
+"""Numbering the rows of a DataFrame in some order, without moving them all to one task."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from sessrec_spark.engine.session import current
+
+_RANGE = "sessrec_range"
+_MOST_RANGES = 4096
+
+
+def running_sums(frame: DataFrame, order: Sequence[str], sums: Mapping[str, Column]) -> DataFrame:
+    """Add a column for each of `sums`: its total over the rows that come earlier in `order`.
+
+    So `{"index": F.lit(1)}` numbers the rows from 0. The first column of `order` must hold
+    integers, and no two rows may agree in all of them. `frame` is read three times, so store it.
+    """
+    leading, engine = F.col(order[0]), current()
+    count, low, high = frame.agg(F.count("*"), F.min(leading), F.max(leading)).collect()[0]
+    ranges = min(count * 512 // engine.block_bytes + 1, _MOST_RANGES)
+    width = float((high - low) // ranges + 1) if count else 1.0
+    ranged = frame.withColumn(_RANGE, F.floor((leading.cast("double") - float(low or 0)) / width))
+    earlier = Window.partitionBy(_RANGE).orderBy(*order).rowsBetween(Window.unboundedPreceding, 0)
+    within = {name: (F.sum(one).over(earlier) - one).cast("long") for name, one in sums.items()}
+    numbered = ranged.withColumns(within)
+    if ranges == 1:
+        return numbered.drop(_RANGE)
+    before = {name: f"{name}_before" for name in sums}
+    totals = ranged.groupBy(_RANGE).agg(*(F.sum(sums[name]).alias(before[name]) for name in sums))
+    table = pd.DataFrame(totals.collect(), columns=totals.columns).set_index(_RANGE).sort_index()
+    starts = engine.spark.createDataFrame((table.cumsum() - table).reset_index())
+    placed = numbered.join(F.broadcast(starts), _RANGE, "inner")
+    whole = placed.withColumns({name: F.col(name) + F.col(before[name]) for name in sums})
+    return whole.select(*numbered.drop(_RANGE).columns)

@@ -1,0 +1,138 @@
+"""Running our Arrow kernels in the engine's tasks, and moving small tables to and from them.
+
+A kernel is a plain function from an Arrow table to one or several Arrow tables. It must not refer
+to the engine, a DataFrame or anything else that lives on the driver alone.
+"""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+import pyarrow as pa
+from pyspark import cloudpickle
+from pyspark.sql import Column, DataFrame
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+from sessrec_spark.engine.session import current
+from sessrec_spark.engine.shipping import Parcel, run_task, send
+
+Kernel = Callable[[pa.Table], pa.Table | Iterable[pa.Table]]
+PartitionKernel = Callable[[Iterator[pa.Table]], Iterable[pa.Table]]
+
+_LARGEST_IN_PLAN = 2**20  # bytes of a pickled kernel
+
+
+def map_partitions(frame: DataFrame, kernel: PartitionKernel, schema: pa.Schema) -> DataFrame:
+    """Call `kernel` once for each partition, with its batches of rows in any order.
+
+    The columns of `schema` are picked from the kernel's tables by name, and cast to its types.
+    """
+    pickled = cloudpickle.dumps(kernel)
+    parcel = send(current(), pickled) if len(pickled) > _LARGEST_IN_PLAN else Parcel(pickled)
+    return frame.mapInArrow(run_task(parcel, schema), from_arrow_schema(schema))
+
+
+def map_tables(frame: DataFrame, kernel: Kernel, schema: pa.Schema) -> DataFrame:
+    """Call `kernel` on the rows of `frame`, in tables of a bounded size that are never empty."""
+    return map_partitions(frame, partial(_in_pieces, kernel, current().block_bytes), schema)
+
+
+def map_groups(
+    frame: DataFrame, key: str | Column, kernel: Kernel, schema: pa.Schema, partitions: int
+) -> DataFrame:
+    """Shuffle by `key`, and call `kernel` on each partition: some whole groups, in any order.
+
+    Sail holds all partitions in memory at once. For large frames, `groupBy` with `collect_list`
+    and then `map_tables` spills where this does not.
+    """
+    shuffled = frame.repartition(partitions, key)
+    return map_partitions(shuffled, partial(_in_pieces, kernel, 2**62), schema)
+
+
+def map_numbers(
+    count: int, kernel: Callable[[int], Iterable[pa.Table]], schema: pa.Schema
+) -> DataFrame:
+    """Call `kernel` once with each number below `count`, spread over the cores."""
+    engine = current()
+    # Sail runs all partitions at once. On Spark, each task takes a while to start.
+    most = engine.cores if engine.name == "sail" else max(engine.cores, count // 4)
+    numbers = engine.spark.range(0, count, 1, max(min(count, most), 1))
+    return map_partitions(numbers, partial(_for_each_number, kernel), schema)
+
+
+def from_tables(tables: Iterable[pa.Table], schema: pa.Schema) -> DataFrame:
+    """Return the rows of tables that the driver makes, one table at a time, as a DataFrame."""
+    engine, parcels = current(), []
+    for table in tables:
+        step = max(len(table) * engine.block_bytes // max(table.nbytes, 1), 1)
+        for start in range(0, len(table), step):
+            with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+                writer.write_table(table.slice(start, step))
+            parcels.append(send(engine, pickle.dumps(sink.getvalue())))
+    return map_numbers(len(parcels), partial(_unpack_table, parcels), schema)
+
+
+def collect(frame: DataFrame) -> pa.Table:
+    """Bring a small DataFrame to the driver as an Arrow table."""
+    schema = schema_of(frame)
+    if hasattr(frame, "toArrow"):
+        return frame.toArrow().cast(schema)
+    if hasattr(frame, "_collect_as_arrow"):  # Spark 3.5
+        batches = frame._collect_as_arrow()
+        return pa.Table.from_batches(batches).cast(schema) if batches else schema.empty_table()
+    return pa.Table.from_pylist([row.asDict(True) for row in frame.collect()], schema)
+
+
+def schema_of(frame: DataFrame) -> pa.Schema:
+    """Return a DataFrame's columns as Arrow's types, all of them nullable."""
+    return pa.schema(map(_nullable, to_arrow_schema(frame.schema)))
+
+
+def _nullable(field: pa.Field) -> pa.Field:
+    kind = field.type
+    if pa.types.is_list(kind):
+        kind = pa.list_(_nullable(kind.value_field).type)
+    elif pa.types.is_struct(kind):
+        kind = pa.struct(map(_nullable, kind))
+    return pa.field(field.name, kind)
+
+
+def union(frames: Sequence[DataFrame]) -> DataFrame:
+    """Put frames below each other. A column that one of them lacks is null in its rows."""
+    first, *others = frames
+    for other in others:
+        first = first.unionByName(other, allowMissingColumns=True)
+    return first
+
+
+def _in_pieces(kernel: Kernel, limit: int, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    for piece in gathered(tables, limit):
+        result = kernel(piece)
+        yield from [result] if isinstance(result, pa.Table) else result
+
+
+def gathered(tables: Iterable[pa.Table], limit: int) -> Iterator[pa.Table]:
+    """Put consecutive tables together until they hold `limit` bytes, and leave empty ones out."""
+    held: list[pa.Table] = []
+    size = 0
+    for table in filter(len, tables):
+        held.append(table)
+        size += table.nbytes
+        if size >= limit:
+            whole, held, size = pa.concat_tables(held).combine_chunks(), [], 0
+            yield whole
+    if held:
+        whole, held = pa.concat_tables(held).combine_chunks(), []
+        yield whole
+
+
+def _for_each_number(
+    kernel: Callable[[int], Iterable[pa.Table]], tables: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    for table in tables:
+        for number in table["id"].to_pylist():
+            yield from kernel(number)
+
+
+def _unpack_table(parcels: Sequence[Parcel], number: int) -> list[pa.Table]:
+    return [pa.ipc.open_stream(parcels[number].open()).read_all()]

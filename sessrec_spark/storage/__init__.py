@@ -1,0 +1,1 @@
+"""File systems, and outputs that are whole or absent."""

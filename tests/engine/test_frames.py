@@ -1,0 +1,98 @@
+"""What `engine/` offers to the steps, against plain Python."""
+
+from contextlib import ExitStack
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from chispa import assert_df_equality
+from pyspark.sql import functions as F
+
+from sessrec_spark import InputError
+from sessrec_spark.engine import tasks
+from sessrec_spark.engine.materialising import collect_in_order, materialise
+from sessrec_spark.engine.numbering import running_sums
+from sessrec_spark.engine.parquet import read_parquet, write_parquet
+from sessrec_spark.engine.session import running
+
+pytestmark = pytest.mark.conformance
+
+RNG = np.random.default_rng(0)
+ROWS = pa.table({"id": RNG.permutation(500), "group": RNG.zipf(1.5, 500) % 40})
+
+
+@pytest.fixture
+def rows(configure):
+    configure({"spark.sessrec.blockBytes": 4000})
+    with running():
+        yield materialise(tasks.from_tables([ROWS[:200], ROWS[:0], ROWS[200:]], ROWS.schema))
+
+
+def test_a_kernel_gets_each_group_whole(rows):
+    def sizes(table):
+        return table.group_by("group").aggregate([("id", "count")]).rename_columns(["group", "n"])
+
+    found = tasks.map_groups(rows, "group", sizes, pa.schema({"group": "int64", "n": "int64"}), 3)
+
+    expected = rows.groupBy("group").agg(F.count("*").alias("n"))
+    assert_df_equality(found, expected, ignore_row_order=True, ignore_nullable=True)
+
+
+def test_running_sums_hold_across_ranges(rows):
+    sums = {"index": F.lit(1), "ids": F.col("id")}
+
+    found = tasks.collect(running_sums(rows, ["group", "id"], sums)).sort_by("index")
+
+    ids = ROWS.sort_by([("group", "ascending"), ("id", "ascending")])["id"].to_pylist()
+    assert found["id"].to_pylist() == ids
+    assert found["index"].to_pylist() == list(range(500))
+    assert found["ids"].to_pylist() == [0, *accumulate(ids)][:-1]
+
+
+def test_files_and_parts_come_in_order(rows, tmp_path):
+    write_parquet(rows, str(folder := tmp_path / "é [1] %41#*"), order=["id"])
+
+    assert len(list(folder.glob("*.parquet"))) > 1
+    assert pq.read_table(folder)["id"].to_pylist() == list(range(500))
+    parts = collect_in_order(read_parquet(str(folder), ROWS.schema), "id", step=300)
+    assert [part["id"].to_pylist() for part in parts] == [[*range(300)], [*range(300, 500)]]
+
+
+@pytest.mark.parametrize("order", [[], ["id"]])
+def test_a_frame_without_rows_leaves_a_readable_folder(rows, tmp_path, order):
+    write_parquet(rows.where("id < 0"), str(tmp_path / "none"), order)
+
+    assert pq.read_table(tmp_path / "none").column_names == ["id", "group"]
+
+
+def test_a_kernel_s_refusal_reaches_the_driver_as_it_was(spark):
+    def refuse(table):
+        raise InputError("it is 'wrong'", "Correct it", "file")
+
+    with pytest.raises(InputError, match=r"^file: it is 'wrong'\. Correct it\.$"), running():
+        tasks.map_tables(spark.range(1), refuse, ROWS.schema).collect()
+
+
+def test_a_kernel_and_a_table_may_be_larger_than_a_message(spark):
+    numbers = np.arange(140 * 2**20 // 8)  # a message holds 128 MiB
+
+    with running():
+        frame = tasks.from_tables([pa.table({"id": numbers[::1000]})], pa.schema({"id": "int64"}))
+        found = tasks.map_tables(
+            frame, lambda table: pa.table({"id": numbers[table["id"]]}), pa.schema({"id": "int64"})
+        )
+        assert found.agg(F.sum("id")).first()[0] == numbers[::1000].sum()
+
+
+def test_stored_rows_go_with_their_owner(configure, spark, tmp_path):
+    configure({"spark.sessrec.workDir": tmp_path})
+
+    with ExitStack() as owner:
+        with running():
+            materialise(spark.range(5))
+            kept = materialise(spark.range(3), until=owner)
+        assert (kept.count(), len(list(tmp_path.iterdir()))) == (3, 1)
+
+    assert list(tmp_path.iterdir()) == []
