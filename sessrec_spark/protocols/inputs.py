@@ -19,10 +19,11 @@ from sessrec_spark.engine.block_files import write_blocks
 from sessrec_spark.engine.blocks import Block, Blocks
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.protocols.definition import EmptyTest, Protocol
+from sessrec_spark.readers.click_log import Log
 from sessrec_spark.readers.listing import EmptyWindow
 from sessrec_spark.readers.log_format import LogFormat
 from sessrec_spark.readers.log_layout import assumed_columns
-from sessrec_spark.readers.logs import Log, open_log
+from sessrec_spark.readers.logs import open_log
 from sessrec_spark.readers.sources import BAD_ROWS, RowCounts
 from sessrec_spark.readers.summary import InputSummary
 from sessrec_spark.storage.files import join

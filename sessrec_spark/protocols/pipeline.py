@@ -24,8 +24,8 @@ from sessrec_spark.protocols.repeated_hour import settled
 from sessrec_spark.protocols.sessionize import gather_by_owner, to_sessions, within_row_limit
 from sessrec_spark.protocols.steps import Sessions
 from sessrec_spark.protocols.times import Extent, date_by_last_click
+from sessrec_spark.readers.click_log import Log
 from sessrec_spark.readers.clicks import RepeatedHours
-from sessrec_spark.readers.logs import Log
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from sessrec_spark.protocols import filters
 from sessrec_spark.protocols.definition import Oddity, Order, Protocol
 from sessrec_spark.protocols.sessionize import drop_owner
 from sessrec_spark.protocols.times import DAY, NEVER, SECOND, Extent, show_time
-from sessrec_spark.readers.logs import Log
+from sessrec_spark.readers.click_log import Log
 from sessrec_spark.readers.summary import by_day
 from sessrec_spark.readers.values import MICROS_PER_UNIT
 

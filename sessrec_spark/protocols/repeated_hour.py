@@ -13,8 +13,8 @@ from sessrec_spark.core import ragged
 from sessrec_spark.core.ragged import Integers
 from sessrec_spark.engine.blocks import Block
 from sessrec_spark.protocols.sessionize import gather_by_owner, grouped_in_file_order
+from sessrec_spark.readers.click_log import Log
 from sessrec_spark.readers.clicks import HOUR_MICROS, SHIFT, click_keys, to_clicks
-from sessrec_spark.readers.logs import Log
 
 _HOURS_AROUND = 3  # the rows this near a repeated hour show whether the file is in time order
 _MOST_STEPS_BACK = 0.01  # of the steps within sessions, in a file that lists them oldest first
