@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,9 @@ from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.tally import Additive
 from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.datasets.sessions import DATE, TIMES
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
@@ -36,6 +40,21 @@ class Extent(Additive):
             return cls(*counts)
         dates = rows[DATE].to_numpy()
         return cls(*counts, int(ses.times(rows).min()), int(dates.min()), int(dates.max()))
+
+    @classmethod
+    def of_frame(cls, sessions: "DataFrame") -> "Extent":
+        """Measure a DataFrame of sessions, in one aggregate."""
+        from pyspark.sql import functions as F  # protocols load without Spark
+
+        size = F.size(ses.ITEMS)
+        examples = size - 1
+        if ses.FIRST_TARGET in sessions.columns:
+            examples = F.greatest(F.col(ses.LAST_TARGET) - F.col(ses.FIRST_TARGET) + 1, F.lit(0))
+        measures = [F.count("*"), F.sum(size), F.sum(examples)]
+        if TIMES in sessions.columns:
+            measures += [F.min(F.array_min(TIMES)), F.min(DATE), F.max(DATE)]
+        [found] = sessions.agg(*measures).collect()
+        return cls(*found) if found[0] else cls()
 
     def __add__(self, other: "Extent") -> "Extent":
         return Extent(
