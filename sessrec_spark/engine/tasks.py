@@ -11,6 +11,7 @@ from functools import partial
 import pyarrow as pa
 from pyspark import cloudpickle
 from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from sessrec_spark.engine.session import current
@@ -95,6 +96,11 @@ def _nullable(field: pa.Field) -> pa.Field:
     elif pa.types.is_struct(kind):
         kind = pa.struct(map(_nullable, kind))
     return pa.field(field.name, kind)
+
+
+def column_named(name: str) -> Column:
+    """Return the column of exactly that name, whatever dots or spaces it has."""
+    return F.col(f"`{name.replace('`', '``')}`")
 
 
 def union(frames: Sequence[DataFrame]) -> DataFrame:

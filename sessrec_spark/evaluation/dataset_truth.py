@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-import pyarrow as pa
-import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
@@ -13,15 +13,26 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets import fairness
 from sessrec_spark.datasets.manifest import Manifest, Period
 from sessrec_spark.datasets.store import Dataset
-from sessrec_spark.engine.blocks import Block
-from sessrec_spark.engine.exchange import Meeting
+from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.session import Engine
-from sessrec_spark.evaluation.examples import ANSWERED_AT, Describer, Examples, by_cluster
+from sessrec_spark.engine.tasks import column_named
+from sessrec_spark.evaluation.examples import (
+    ANSWERED_AT,
+    LAST_CLICKS,
+    SHOWN_ITEMS,
+    Examples,
+    after_each_click,
+    bin_of,
+    with_session_ends,
+    with_tail,
+)
 from sessrec_spark.evaluation.items import Items, NumberedItems, RawItems
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.evaluation.truth import Truth, note_input
 from sessrec_spark.metrics import segments as seg
-from sessrec_spark.predictions.columns import Expected
+from sessrec_spark.metrics.ranks import IS_TAIL
+from sessrec_spark.predictions.columns import USER_ID, Expected
+from sessrec_spark.predictions.keys import GOAL_NUMBER
 from sessrec_spark.readers.log_format import LogFormat
 from sessrec_spark.reports.model import DatasetInfo
 
@@ -100,25 +111,23 @@ class DatasetTruth(Truth):
         )
 
     def load(self, *, is_replayed: bool) -> Examples:
-        dataset, manifest, options = self.dataset, self.dataset.manifest, self.options
+        manifest, options = self.dataset.manifest, self.options
         has_times, has_one = manifest.test_period is not None, not manifest.several_targets
         is_replayed = has_one and (is_replayed or manifest.kind == "stream")
-        describer = self._describer(is_replayed)
-        columns = [col.EXAMPLE_ID, col.SESSION_ID, col.POSITION, col.PREFIX, *manifest.kept]
-        columns += [col.TARGET if has_one else col.TARGETS] + [col.GOAL] * bool(manifest.goals)
-        count, sessions = manifest.counts.test_examples, manifest.counts.test_sessions
-        read = dataset.blocks(self.engine, "examples", columns).map(describer.before_moving)
-        clicks = []
+        frame, count = self._described_by_prefix(), manifest.counts.test_examples
+        if has_one:
+            frame = self._with_popularity(frame)
+        if self.example_order:
+            frame = with_session_ends(frame)
         if has_times or options.rest_of_session:
-            columns = [col.SESSION_ID, col.POSITION, col.ITEM_ID, col.TIME]
-            test = dataset.blocks(self.engine, "test", columns)
-            clicks = [by_cluster(test, col.SESSION_ID, count, sessions)]
-
-        def described(meeting: Meeting) -> Block | None:
-            own, test = (*meeting, None)[:2]
-            return own and Block(describer.in_sessions(own.rows, test and test.rows), own.key)
-
-        blocks = by_cluster(read, col.SESSION_ID, count, sessions).zip(clicks, described).cache()
+            test = self.dataset.unordered("test")
+            clicks = after_each_click(test, times=has_times, rest=options.rest_of_session)
+            frame = frame.join(clicks, [col.SESSION_ID, col.POSITION], "left")
+        if has_times:
+            day = F.floor(F.col(ANSWERED_AT) / seg.DAY).cast("int")
+            frame = frame.withColumn(seg.DATE.column, day)
+        if is_replayed:
+            frame = self._with_replay_segments(frame)
         wanted = {
             seg.GOAL: bool(manifest.goals),
             seg.REPEAT: has_one,
@@ -139,40 +148,64 @@ class DatasetTruth(Truth):
                 f"{repeats:,} of {count:,} examples have a target that is in their prefix. "
                 "Without the seen items, no model can find it."
             )
-        return Examples(blocks, count, col.SESSION_ID, segments, not has_one, tuple(notes))
-
-    def _describer(self, is_replayed: bool) -> Describer:
-        catalog, options, log = self.dataset.catalog, self.options, self.expected.log
-        ids, supports = ragged.whole(catalog[col.ITEM_ID]), catalog[col.SUPPORT].to_numpy()
-        head = self.popular_items() or ids.filter(
-            supports >= seg.head_support(supports, options.head_share)
-        )
-        return Describer(
-            ids.filter(supports > 0),
-            head,
-            self.expected.goals,
-            self.expected.kept,
-            options.by,
-            keeps_prefix=options.exclude_seen,
-            probes_order=self.example_order is not None,
-            has_users=bool(log and log.user),
-            wants_rest=options.rest_of_session,
-            first_clicks=self._first_clicks() if is_replayed and log else None,
-            replay=_extent_of_replay(self.dataset.manifest) if is_replayed else None,
+        return Examples(
+            materialise(frame), count, col.SESSION_ID, segments, not has_one, tuple(notes)
         )
 
-    def _first_clicks(self) -> pa.Table:
-        def earliest(rows: pa.Table) -> pa.Table:
-            times = ragged.with_columns(rows, {col.TIME: pc.cast(rows[col.TIME], pa.int64())})
-            found = times.group_by(col.ITEM_ID, use_threads=False).aggregate([(col.TIME, "min")])
-            return found.rename_columns({f"{col.TIME}_min": col.TIME})
+    def _described_by_prefix(self) -> DataFrame:
+        """Select the stored examples' columns. Prefixes are most of the bytes, so they end here."""
+        manifest, log = self.dataset.manifest, self.expected.log
+        position, prefix = F.col(col.POSITION).cast("long"), F.col(col.PREFIX)
+        target = col.TARGETS if manifest.several_targets else col.TARGET
+        columns = {name: F.col(name) for name in (col.EXAMPLE_ID, col.SESSION_ID, target)}
+        columns |= {col.POSITION: position, seg.PREFIX_LENGTH.column: bin_of(position, seg.LENGTHS)}
+        first_shown = F.greatest(F.size(prefix) - SHOWN_ITEMS, F.lit(0)) + 1
+        columns[LAST_CLICKS] = F.slice(prefix, first_shown, SHOWN_ITEMS)
+        columns |= {col.kept(name): column_named(name) for name in manifest.kept}
+        for name in self.options.by:
+            columns[seg.Segment(name).column] = F.coalesce(column_named(name), F.lit(""))
+        if not manifest.several_targets:
+            columns[seg.REPEAT.column] = (~F.array_contains(prefix, F.col(target))).cast("byte")
+        if manifest.goals:
+            number = F.array_position(F.array(*map(F.lit, manifest.goals)), F.col(col.GOAL)) - 1
+            columns |= {GOAL_NUMBER: number.cast("long"), seg.GOAL.column: F.col(col.GOAL)}
+        if self.options.exclude_seen:
+            columns[col.PREFIX] = prefix
+        if log and log.user:
+            columns[USER_ID] = F.regexp_replace(col.SESSION_ID, "@[^@]*$", "")
+        examples = self.dataset.unordered("examples")
+        return examples.select(*(one.alias(name) for name, one in columns.items()))
 
-        train, test = (
-            self.dataset.blocks(self.engine, side, [col.ITEM_ID, col.TIME])
-            for side in ("train", "test")
+    def _with_popularity(self, examples: DataFrame) -> DataFrame:
+        """Say whether each target is in the head, in the tail, or has no click in train."""
+        supports = self.dataset.catalog[col.SUPPORT].to_numpy()
+        items = self.dataset.unordered("items").select(
+            F.col(col.ITEM_ID).alias(col.TARGET), col.SUPPORT
         )
-        by_item = train.union(test).map(earliest).group_by(col.ITEM_ID)
-        return pa.concat_tables(by_item.collect(lambda block: earliest(block.rows)))
+        examples = examples.join(items, col.TARGET, "left").fillna(0, col.SUPPORT)
+        if (popular := self.popular_items()) is None:
+            least = seg.head_support(supports, self.options.head_share)
+            examples = examples.withColumn(IS_TAIL, F.col(col.SUPPORT) < least)
+        else:
+            examples = with_tail(examples, popular)
+        group = F.when(~F.col(IS_TAIL), 0).when(F.col(col.SUPPORT) > 0, 1).otherwise(2)
+        return examples.withColumn(seg.POPULARITY.column, group.cast("byte")).drop(col.SUPPORT)
+
+    def _with_replay_segments(self, examples: DataFrame) -> DataFrame:
+        """Add the tenth of the replay that each example falls into, and its target's age."""
+        column, start, span = _extent_of_replay(self.dataset.manifest)
+        tenth = F.greatest(
+            F.least(F.floor((F.col(column) - start) / span * 10), F.lit(9)), F.lit(0)
+        )
+        examples = examples.withColumn(seg.PERIOD.column, tenth.cast("byte"))
+        if self.period is None:
+            return examples
+        clicks = self.dataset.unordered("train").union(self.dataset.unordered("test"))
+        by_item = clicks.groupBy(F.col(col.ITEM_ID).alias(col.TARGET))
+        firsts = by_item.agg(F.min(F.unix_micros(col.TIME)).alias("first_click"))
+        age = bin_of(F.col(ANSWERED_AT) - F.col("first_click"), seg.AGES)
+        aged = examples.join(firsts, col.TARGET, "left").withColumn(seg.ITEM_AGE.column, age)
+        return aged.drop("first_click")
 
 
 def describe(manifest: Manifest, path: str, name: str, fold: str) -> DatasetInfo:

@@ -25,11 +25,12 @@ from sessrec_spark.evaluation.explanations import explain
 from sessrec_spark.evaluation.findings import Findings, across_folds, add_means
 from sessrec_spark.evaluation.inputs import Given, expand, open_predictions
 from sessrec_spark.evaluation.options import Evaluation, models_of, require_model
+from sessrec_spark.evaluation.plain_truth import PlainTruth
 from sessrec_spark.evaluation.runs import Joined, Run
 from sessrec_spark.evaluation.sampling import with_candidates
 from sessrec_spark.evaluation.scores import Scores
 from sessrec_spark.evaluation.scoring import Scoring
-from sessrec_spark.evaluation.truth import PlainTruth, Truth
+from sessrec_spark.evaluation.truth import Truth
 from sessrec_spark.metrics.estimates import Estimate
 from sessrec_spark.metrics.segments import Segment
 from sessrec_spark.metrics.summary import OTTO_SCORE, Estimates, Measure, Summary, Topic, add_up

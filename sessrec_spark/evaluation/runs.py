@@ -260,7 +260,8 @@ def _exposure(
         instant = rows[served_at].to_numpy()
         return ragged.with_columns(rows, {ASKED_AT: instant, ANSWERED_AT: instant + 1})
 
-    few = replace(examples, blocks=joined.rows.map(scored))
+    few = replace(examples)
+    vars(few)["blocks"] = joined.rows.map(scored)
     index = indexing.build(few, run.matcher.key, run.matcher.items, truth.info.path, shows=False)
     key = replace(run.matcher.key, is_request=False)  # only the lists of these instants
     matcher = replace(matcher, key=key, empty_index=index.empty)
