@@ -9,8 +9,8 @@ from pyspark.sql import SparkSession
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import nested
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.datasets import export as exporting
 from sessrec_spark.datasets import store
+from sessrec_spark.datasets.exporting import export as exporting
 from sessrec_spark.datasets.store import Dataset
 from sessrec_spark.engine.choice import Wish, storage_for
 from sessrec_spark.engine.session import running

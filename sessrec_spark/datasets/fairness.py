@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 from statistics import median
 
-import numpy as np
-import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.core import ragged
 from sessrec_spark.datasets.sequence_statistics import IS_TEST, Statistics
 from sessrec_spark.datasets.store import Dataset
-from sessrec_spark.engine.blocks import Blocks
-from sessrec_spark.engine.session import Engine
+from sessrec_spark.engine.session import Engine, job
+from sessrec_spark.engine.tasks import collect
 
 MAX_CLICKS = 2_000_000  # of train, and of test; past it, every nth session stands for the rest
 
@@ -32,40 +31,34 @@ class Fairness:
             "Tied times": _ties(found),
             "Order matters": _order(found),
         }
-        sample = f" Measured on one session in {self.one_in:,}." * (self.one_in > 1)
-        return {name: text + sample * (text != _NO_TIMES) for name, text in sentences.items()}
+        for name, text in sentences.items():
+            if self.one_in > 1 and text != _NO_TIMES:
+                sentences[name] += f" Measured on one session in {self.one_in:,}."
+        return sentences
 
 
 def check(engine: Engine, dataset: Dataset) -> dict[str, str]:
     """Each check's name and finding. A collection's are those of its last fold."""
     *_, (child, fold) = dataset.folds().items()
-    sentences = fold.manifest.checks or measure(engine, fold).sentences()
+    sentences = fold.manifest.checks or measure(fold).sentences()
     return {f"{name} ({child})" if child else name: text for name, text in sentences.items()}
 
 
-def measure(engine: Engine, dataset: Dataset, max_clicks: int = MAX_CLICKS) -> Fairness:
-    """One pass over the clicks brings a bounded sample to one task, which does the rest."""
+def measure(dataset: Dataset, max_clicks: int = MAX_CLICKS) -> Fairness:
+    """Compute the statistics on the driver, from a sample of sessions whose size has a limit."""
     counts, test_repeats_train = dataset.counts, dataset.manifest.shares_sessions
     # The test set is the small side, and a leak is only seen in all of it.
     test_step = -(-counts.test_clicks // max_clicks)
     step = max(-(-counts.train_clicks // (max_clicks * test_step)), 1) * test_step
 
-    sample = _every(engine, dataset, "train", step).union(
-        _every(engine, dataset, "test", test_step)
-    )
-    [found] = sample.group_by(col.SESSION_INDEX, 1).collect(
-        lambda block: Statistics.of(block.rows, step, test_repeats_train)
-    )
-    return Fairness(found, step)
+    sample = _every(dataset, "train", step).union(_every(dataset, "test", test_step))
+    with job("Checking whether the dataset is a fair test"):
+        return Fairness(Statistics.of(collect(sample), step, test_repeats_train), step)
 
 
-def _every(engine: Engine, dataset: Dataset, side: str, step: int) -> Blocks:
-    def sample(rows: pa.Table) -> pa.Table:
-        if step > 1:
-            rows = rows.filter(rows[col.SESSION_INDEX].to_numpy() % step == 0)
-        return ragged.with_columns(rows, {IS_TEST: np.full(len(rows), side == "test")})
-
-    return dataset.blocks(engine, side, _COLUMNS).map(sample)
+def _every(dataset: Dataset, side: str, step: int) -> DataFrame:
+    clicks = dataset.unordered(side).where(F.col(col.SESSION_INDEX) % step == 0)
+    return clicks.select(*_COLUMNS, F.lit(side == "test").alias(IS_TEST))
 
 
 def _known_pairs(found: Statistics, is_sample: bool) -> str:
@@ -77,7 +70,7 @@ def _known_pairs(found: Statistics, is_sample: bool) -> str:
         else "and for the others a model has to generalise"
     )
     return (
-        f"{'At least ' * is_sample}{_percent(share)} of the test's distinct pairs of adjacent "
+        f"{'At least ' if is_sample else ''}{_percent(share)} of the test's distinct pairs of adjacent "
         f"clicks are in train too, {meaning}."
     )
 
@@ -107,7 +100,7 @@ def _drift(found: Statistics, is_sample: bool) -> str:
         else "Days repeat each other, so the age of the train set matters little."
     )
     return (
-        f"{'At most ' * is_sample}{_percent(later_days[-1])} of the last day's distinct pairs of "
+        f"{'At most ' if is_sample else ''}{_percent(later_days[-1])} of the last day's distinct pairs of "
         f"adjacent clicks were never seen before, and {_percent(median(later_days))} on the "
         f"median day. {meaning}"
     )

@@ -1,7 +1,6 @@
 """What a dataset's clicks say about it as a test: leaks, drift, tied times and the use of order.
 
-The first three follow Hidasi and Czapp (2023), and the last Klenitskiy et al. (2024). Workers run
-this module, so it needs only NumPy and Arrow.
+The first three follow Hidasi and Czapp (2023), and the last Klenitskiy et al. (2024).
 """
 
 from dataclasses import dataclass

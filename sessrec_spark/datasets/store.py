@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike, fspath
 
@@ -58,6 +58,7 @@ class Dataset:
     path: str
     manifest: Manifest
     spark: SparkSession | None = None  # by default the active session, or a new one
+    _counted: set[str] = field(default_factory=set, compare=False)
 
     def __repr__(self) -> str:
         counts = self.counts
@@ -104,6 +105,7 @@ class Dataset:
         folder = self.storage.absolute(join(self.path, name))
         with running([folder], self.spark) as engine:
             self._require_unchanged(engine.storage)
+            self._require_counted_rows(engine.storage, name)
             return read_parquet(folder, table_schema(self.manifest, name))
 
     def _require_unchanged(self, storage: Storage) -> None:
@@ -112,6 +114,19 @@ class Dataset:
         if (now.split_id, now.train_id) != (self.manifest.split_id, self.manifest.train_id):
             problem = "another dataset was written here since this one was opened"
             raise InputError(problem, "Open it again with open_dataset()", self.path)
+
+    def _require_counted_rows(self, storage: Storage, name: str) -> None:
+        """Refuse a table whose files' footers count other rows than the manifest does."""
+        if (table := self.manifest.tables.get(name)) is None or name in self._counted:
+            return
+        rows = 0
+        for file in (file for file in table.files if file.endswith(".parquet")):
+            with storage.open(join(self.path, name, file)) as stream, suppress(pa.ArrowException):
+                rows += pq.read_metadata(stream).num_rows
+        if rows != table.rows:
+            problem = f"altered: {name}/ holds {rows:,} rows, and its manifest says {table.rows:,}"
+            raise InputError(problem, "Copy it again whole, or make it again", self.path)
+        self._counted.add(name)
 
     @property
     def train(self) -> DataFrame:

@@ -1,10 +1,13 @@
+import json
 import pickle
 import random
+import shutil
 
 import pytest
 
 import sessrec_spark as sr
 from tests import helpers
+from tests.conftest import FIRST_RELEASE
 from tests.datasets.test_import_export import examples_of
 from tests.datasets.test_import_validation import TEST, TRAIN, VALID, imported, write_table
 
@@ -113,3 +116,15 @@ def test_several_targets_are_refused_with_the_reason(sessrec, histories, tmp_pat
     with pytest.raises(sr.InputError, match=r"several targets.*examples/"):
         sr.export(data, "srgnn", out=tmp_path / "out")
     assert "- Leak: " in sessrec("info", data.path).out
+
+
+def test_a_dataset_whose_rows_differ_from_its_manifest_is_refused(spark, tmp_path):
+    """As if a task's file had come twice, and the manifest had listed both copies."""
+    data = shutil.copytree(FIRST_RELEASE / "dataset", tmp_path / "data")
+    copy = shutil.copy(next((data / "examples").glob("*.parquet")), data / "examples/late.parquet")
+    manifest = helpers.manifest(data)
+    manifest["tables"]["examples"]["files"]["late.parquet"] = copy.stat().st_size
+    (data / "manifest.json").write_text(json.dumps(manifest))
+
+    with pytest.raises(sr.InputError, match="examples/ holds 134 rows, and its manifest says 67"):
+        sr.evaluate(data, FIRST_RELEASE / "predictions/markov")

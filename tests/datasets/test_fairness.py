@@ -92,7 +92,8 @@ def test_a_stored_dataset_in_many_blocks_equals_plain_python(configure, shop, re
     configure({"spark.sessrec.blockBytes": 2000})
     train, test = stored(shop, "train"), stored(shop, "test")
 
-    found = fairness.measure(request.getfixturevalue("engine"), sr.open_dataset(shop))
+    request.getfixturevalue("engine")
+    found = fairness.measure(sr.open_dataset(shop))
 
     assert found.one_in == 1
     assert_plain(found.statistics, train, test, train + test)
@@ -101,7 +102,7 @@ def test_a_stored_dataset_in_many_blocks_equals_plain_python(configure, shop, re
 def test_past_the_limit_every_nth_session_is_looked_at(engine, shop):
     dataset, train, test = sr.open_dataset(shop), stored(shop, "train"), stored(shop, "test")
 
-    found = fairness.measure(engine, dataset, max_clicks=dataset.counts.test_clicks)
+    found = fairness.measure(dataset, max_clicks=dataset.counts.test_clicks)
 
     step = found.one_in
     assert step > 1

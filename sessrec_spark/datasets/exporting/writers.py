@@ -15,10 +15,9 @@ from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets import sessions as ses
-from sessrec_spark.datasets.export_rows import Side
+from sessrec_spark.datasets.exporting.sides import ExportedSide
 from sessrec_spark.datasets.pickles import dump_lists
 from sessrec_spark.datasets.store import Dataset
-from sessrec_spark.engine.session import Engine
 
 _USE_SRGNN = setting("format", "srgnn")
 _TIME_STEP = 10  # microseconds; far more than is lost when seconds since 1970 are read as floats
@@ -42,16 +41,16 @@ valid_metric: MRR@{k}
 _RECBOLE_UNVALIDATED = "eval_step: 0  # there is no validation split, so nothing stops training\n"
 
 
-def _sides(engine: Engine, dataset: Dataset, train_name: str) -> dict[str, Side]:
+def _sides(dataset: Dataset, train_name: str) -> dict[str, ExportedSide]:
     """By file name. The validation split's two have the names that GRU4Rec gave them."""
-    sides = {train_name: Side(engine, dataset, "train"), "test": Side(engine, dataset, "test")}
+    sides = {train_name: ExportedSide(dataset, "train"), "test": ExportedSide(dataset, "test")}
     if validation := dataset.validation:
-        sides["train_tr"] = Side(engine, validation, "train")
-        sides["train_valid"] = Side(engine, validation, "test")
+        sides["train_tr"] = ExportedSide(validation, "train")
+        sides["train_valid"] = ExportedSide(validation, "test")
     return sides
 
 
-def write_srgnn(engine: Engine, dataset: Dataset, folder: Path) -> None:
+def write_srgnn(dataset: Dataset, folder: Path) -> None:
     item_ids = ragged.whole(dataset.numbering[col.ITEM_ID])
     if unseen := len(dataset.all_items) - dataset.counts.items:
         console.warn(f"{unseen:,} test items are not in train; they get the last numbers.")
@@ -59,7 +58,7 @@ def write_srgnn(engine: Engine, dataset: Dataset, folder: Path) -> None:
     def number(items: pa.Array | pa.ChunkedArray) -> pa.Array:
         return ragged.whole(pc.add(pc.index_in(items, item_ids), 1))
 
-    sides = _sides(engine, dataset, "train")
+    sides = _sides(dataset, "train")
     for name, side in sides.items():
         with (folder / f"{name}.txt").open("wb") as file:
             prefixes = (rows[col.PREFIX].to_pylist() for rows in side.examples(number))
@@ -71,8 +70,8 @@ def write_srgnn(engine: Engine, dataset: Dataset, folder: Path) -> None:
     _write_table(folder / "item_map.tsv", list(numbers), [pd.DataFrame(numbers)])
 
 
-def write_gru4rec(engine: Engine, dataset: Dataset, folder: Path) -> None:
-    sides = _sides(engine, dataset, "train_full")
+def write_gru4rec(dataset: Dataset, folder: Path) -> None:
+    sides = _sides(dataset, "train_full")
     for side in sides.values():
         _require_every_click_tested(side.dataset)
     header = ["SessionId", "ItemId", "Time"]
@@ -84,21 +83,20 @@ def write_gru4rec(engine: Engine, dataset: Dataset, folder: Path) -> None:
             "Their own ids are in the column OriginalSessionId."
         )
     for name, side in sides.items():
-        first = side.dataset.counts.train_sessions * (side.name == "test") if renumbers else None
-        _write_table(
-            folder / f"{name}.tsv", header, (_gru4rec_rows(c, first) for c in side.clicks())
-        )
+        first = side.dataset.counts.train_sessions if side.name == "test" else 0
+        parts = (_gru4rec_rows(clicks, first if renumbers else None) for clicks in side.clicks())
+        _write_table(folder / f"{name}.tsv", header, parts)
 
 
-def write_recbole(engine: Engine, dataset: Dataset, folder: Path) -> None:
+def write_recbole(dataset: Dataset, folder: Path) -> None:
     """RecBole's benchmark files. Its train file must not hold the validation examples."""
     validation, longest = dataset.validation, 1
-    sides = {"train": Side(engine, validation or dataset, "train")}
-    sides |= {"valid": Side(engine, validation, "test")} if validation else {}
-    sides["test"] = Side(engine, dataset, "test")
+    sides = {"train": ExportedSide(validation or dataset, "train")}
+    sides |= {"valid": ExportedSide(validation, "test")} if validation else {}
+    sides["test"] = ExportedSide(dataset, "test")
     header = ["session_id:token", "item_id_list:token_seq", "item_id:token"]
 
-    def inter_rows(side: Side) -> Iterator[pd.DataFrame]:
+    def inter_rows(side: ExportedSide) -> Iterator[pd.DataFrame]:
         """RecBole takes each row for a user of its own, so the id column holds the row's number."""
         nonlocal longest
         written = 0

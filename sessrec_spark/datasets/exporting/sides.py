@@ -1,8 +1,7 @@
-"""A dataset's rows in their order, passing the driver a block at a time."""
+"""A dataset's rows in their order, passing the driver a part at a time."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -11,22 +10,22 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.datasets.store import Dataset
-from sessrec_spark.engine.blocks import Blocks
-from sessrec_spark.engine.session import Engine
+from sessrec_spark.engine.materialising import collect_in_order
+from sessrec_spark.engine.session import current
 
 Rename = Callable[[pa.Array | pa.ChunkedArray], pa.Array]  # item ids, as a format spells them
 
 
 @dataclass(frozen=True)
-class Side:
+class ExportedSide:
     """The train or the test side of a split. Each of its methods may be called again."""
 
-    engine: Engine
     dataset: Dataset
     name: str
 
     def clicks(self) -> Iterator[pa.Table]:
-        return _tables(self._clicks)
+        sessions = self.dataset.counts[f"{self.name}_sessions"]
+        return self._parts(self.name, sessions, col.SESSION_INDEX, col.POSITION)
 
     def sessions(self, rename: Rename) -> Iterator[pa.Table]:
         for clicks in self.clicks():
@@ -43,7 +42,7 @@ class Side:
         """Prefixes and targets. Those of the test are the stored ones, by `example_id`."""
         manifest = self.dataset.manifest
         if self.name == "test":
-            for rows in _tables(self._examples):
+            for rows in self._parts("examples", manifest.counts.test_examples, col.EXAMPLE_ID):
                 prefixes = rows[col.PREFIX]
                 renamed = ragged.nest(rename(ragged.flat(prefixes)), ragged.lengths(prefixes))
                 yield pa.table({col.PREFIX: renamed, col.TARGET: rename(rows[col.TARGET])})
@@ -52,16 +51,8 @@ class Side:
         for sessions in self.sessions(rename):
             yield from ses.example_rows(sessions, 0, manifest.example_order, manifest.max_prefix)
 
-    @cached_property
-    def _clicks(self) -> Blocks:
-        stored = self.dataset.blocks(self.engine, self.name)
-        return stored.order_by(col.SESSION_INDEX, col.POSITION).cache()
-
-    @cached_property
-    def _examples(self) -> Blocks:
-        columns = [col.EXAMPLE_ID, col.PREFIX, col.TARGET]
-        return self.dataset.blocks(self.engine, "examples", columns).order_by(columns[0]).cache()
-
-
-def _tables(blocks: Blocks) -> Iterator[pa.Table]:
-    return (block.rows for block in blocks.to_driver() if len(block.rows))
+    def _parts(self, table: str, owners: int, *order: str) -> Iterator[pa.Table]:
+        """Read a table in order. The first column of `order` has `owners` different values."""
+        clicks = self.dataset.counts[f"{self.name}_clicks"]
+        step = max(owners * current().block_bytes // (16 * clicks), 1)
+        return collect_in_order(self.dataset.unordered(table), *order, step=step)

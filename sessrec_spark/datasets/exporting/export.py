@@ -3,12 +3,11 @@
 import tempfile
 from pathlib import Path
 
-from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.datasets.exports import WRITERS
+from sessrec_spark.datasets.exporting.writers import WRITERS
 from sessrec_spark.datasets.store import Dataset, open_dataset
-from sessrec_spark.engine.session import Engine
+from sessrec_spark.engine.session import Engine, job
 from sessrec_spark.storage.files import join, name_of
 from sessrec_spark.storage.outputs import staged_output
 
@@ -24,12 +23,12 @@ def export(engine: Engine, path: str, file_format: str, out: str, *, overwrite: 
     with staged_output(storage, out, "export", overwrite=overwrite, inputs=[path]) as stage:
         for child, dataset in folds.items():
             with (
-                console.step(f"Exporting {dataset.manifest.name}"),
+                job(f"Exporting {dataset.manifest.name}"),
                 tempfile.TemporaryDirectory() as local,
             ):
                 # RecBole wants its files named after their folder.
                 (folder := Path(local, name_of(child or storage.absolute(out)))).mkdir()
-                WRITERS[file_format](engine, dataset, folder)
+                WRITERS[file_format](dataset, folder)
                 for file in sorted(folder.iterdir()):
                     storage.upload(file, join(stage, child, file.name))
 
