@@ -69,8 +69,9 @@ def _known_pairs(found: Statistics, is_sample: bool) -> str:
         if share >= 0.5
         else "and for the others a model has to generalise"
     )
+    bound = "At least " if is_sample else ""
     return (
-        f"{'At least ' if is_sample else ''}{_percent(share)} of the test's distinct pairs of adjacent "
+        f"{bound}{_percent(share)} of the test's distinct pairs of adjacent "
         f"clicks are in train too, {meaning}."
     )
 
@@ -99,8 +100,9 @@ def _drift(found: Statistics, is_sample: bool) -> str:
         if later_days[-1] >= 0.25
         else "Days repeat each other, so the age of the train set matters little."
     )
+    bound = "At most " if is_sample else ""
     return (
-        f"{'At most ' if is_sample else ''}{_percent(later_days[-1])} of the last day's distinct pairs of "
+        f"{bound}{_percent(later_days[-1])} of the last day's distinct pairs of "
         f"adjacent clicks were never seen before, and {_percent(median(later_days))} on the "
         f"median day. {meaning}"
     )

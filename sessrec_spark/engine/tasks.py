@@ -12,7 +12,8 @@ import pyarrow as pa
 from pyspark import cloudpickle
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql import types as T
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 
 from sessrec_spark.engine.session import current
 from sessrec_spark.engine.shipping import Parcel, run_task, send
@@ -86,16 +87,18 @@ def collect(frame: DataFrame) -> pa.Table:
 
 def schema_of(frame: DataFrame) -> pa.Schema:
     """Return a DataFrame's columns as Arrow's types, all of them nullable."""
-    return pa.schema(map(_nullable, to_arrow_schema(frame.schema)))
+    return pa.schema(arrow_type(frame.schema))
 
 
-def _nullable(field: pa.Field) -> pa.Field:
-    kind = field.type
-    if pa.types.is_list(kind):
-        kind = pa.list_(_nullable(kind.value_field).type)
-    elif pa.types.is_struct(kind):
-        kind = pa.struct(map(_nullable, kind))
-    return pa.field(field.name, kind)
+def arrow_type(kind: T.DataType) -> pa.DataType:
+    """Return Arrow's type for one of Spark's. Instants are in UTC, whatever the session's zone."""
+    if isinstance(kind, T.StructType):
+        return pa.struct((field.name, arrow_type(field.dataType)) for field in kind)
+    if isinstance(kind, T.ArrayType):
+        return pa.list_(arrow_type(kind.elementType))
+    if isinstance(kind, T.MapType):
+        return pa.map_(arrow_type(kind.keyType), arrow_type(kind.valueType))
+    return pa.timestamp("us", "UTC") if isinstance(kind, T.TimestampType) else to_arrow_type(kind)
 
 
 def column_named(name: str) -> Column:
