@@ -6,6 +6,7 @@ to the engine, a DataFrame or anything else that lives on the driver alone.
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import pyarrow as pa
@@ -62,16 +63,34 @@ def map_numbers(
     return map_partitions(numbers, partial(_for_each_number, kernel), schema)
 
 
-def from_tables(tables: Iterable[pa.Table], schema: pa.Schema) -> DataFrame:
-    """Return the rows of tables that the driver makes, one table at a time, as a DataFrame."""
-    engine, parcels = current(), []
+@dataclass(frozen=True)
+class SentRows:
+    """Some rows of the driver's on their way to the tasks, with their Arrow types unchanged."""
+
+    start: int  # how many rows were sent before these
+    parcel: Parcel
+
+    def open(self) -> pa.Table:
+        return pa.ipc.open_stream(self.parcel.open()).read_all()
+
+
+def send_tables(tables: Iterable[pa.Table]) -> list[SentRows]:
+    """Send tables that the driver makes past the plan, one at a time, in pieces of bounded size."""
+    engine, pieces, sent = current(), [], 0
     for table in tables:
         step = max(len(table) * engine.block_bytes // max(table.nbytes, 1), 1)
         for start in range(0, len(table), step):
             with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
                 writer.write_table(table.slice(start, step))
-            parcels.append(send(engine, pickle.dumps(sink.getvalue())))
-    return map_numbers(len(parcels), partial(_unpack_table, parcels), schema)
+            pieces.append(SentRows(sent + start, send(engine, pickle.dumps(sink.getvalue()))))
+        sent += len(table)
+    return pieces
+
+
+def from_tables(tables: Iterable[pa.Table], schema: pa.Schema) -> DataFrame:
+    """Return the rows of tables that the driver makes, one table at a time, as a DataFrame."""
+    pieces = send_tables(tables)
+    return map_numbers(len(pieces), lambda number: [pieces[number].open()], schema)
 
 
 def collect(frame: DataFrame) -> pa.Table:
@@ -141,7 +160,3 @@ def _for_each_number(
     for table in tables:
         for number in table["id"].to_pylist():
             yield from kernel(number)
-
-
-def _unpack_table(parcels: Sequence[Parcel], number: int) -> list[pa.Table]:
-    return [pa.ipc.open_stream(parcels[number].open()).read_all()]

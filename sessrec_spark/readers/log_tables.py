@@ -67,7 +67,8 @@ def typed_source(table: Table, log: LogFormat, day_column: str | None = None) ->
         splitters = [partial(_one_per_record, one, inside) for one in splitters]
     elif has_lists:
         splitters = [partial(_one_per_event, one) for one in splitters]
-    return replace(source, splitters=splitters, column_names=tuple(names))
+    stored_rows = None if log.nested or has_lists else source.stored_rows
+    return replace(source, splitters=splitters, stored_rows=stored_rows, column_names=tuple(names))
 
 
 def _record_fields(table: Table, column: str) -> dict[str, tuple[Path, pa.DataType]]:

@@ -4,19 +4,23 @@ Where Python reaches the files, we plan byte ranges and row groups, and each tas
 Where only Hadoop does, and for ORC, Spark's readers do the work and we check the order.
 """
 
+import pickle
 import re
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyspark.sql import DataFrame
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.engine.exchange import Stream
+from sessrec_spark.engine.tasks import map_numbers
 from sessrec_spark.readers.expansion import check_row_group
 from sessrec_spark.storage.files import Entry, Storage, changed
 
@@ -37,13 +41,50 @@ class Chunk:
     content: bytes | pa.Table  # whole lines, or rows
 
 
-@dataclass(frozen=True)
-class Scan:
-    """Tasks that each make some runs of chunks. A run is about one block's worth of input."""
+ChunkKernel = Callable[[Iterator[Chunk]], Iterable[pa.Table]]
 
-    streams: list[Stream[Iterator[Chunk]]]
-    count: int
-    has_no_gaps: bool = False  # whether each chunk of a run follows the one before it in the input
+
+class Scan(ABC):
+    """A way to hand an input's chunks to the engine's tasks."""
+
+    has_no_gaps = False  # whether each chunk of a task follows the one before it in the input
+
+    @abstractmethod
+    def frame(self, kernel: ChunkKernel, schema: pa.Schema) -> DataFrame:
+        """Return the rows that `kernel` makes of each task's chunks."""
+
+    # TEMPORARY: these two let the block engine read a scan. They go with `Source.read`.
+    count = 2
+
+    @property
+    def streams(self) -> list[Stream[Iterator[Chunk]]]:
+        def pack(chunks: Iterator[Chunk]) -> Iterator[pa.Table]:
+            return (pa.table({"chunk": [pickle.dumps(chunk)]}) for chunk in chunks)
+
+        def unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[Iterator[Chunk]]:
+            yield (pickle.loads(one.as_py()) for batch in batches for one in batch[0])
+
+        return [Stream(self.frame(pack, pa.schema({"chunk": pa.binary()})), unpack)]
+
+
+class FilePart(Protocol):
+    """A part of an input that a task reads by itself."""
+
+    def chunks(self) -> Iterator[Chunk]: ...
+
+
+@dataclass
+class PlannedScan(Scan):
+    """Parts that the driver planned, in the order of the input, and dealt out to tasks."""
+
+    tasks: Sequence[Sequence[FilePart]]
+    has_no_gaps = True
+
+    def frame(self, kernel: ChunkKernel, schema: pa.Schema) -> DataFrame:
+        def read(number: int) -> Iterable[pa.Table]:
+            return kernel(chunk for part in self.tasks[number] for chunk in part.chunks())
+
+        return map_numbers(len(self.tasks), read, schema)
 
 
 @dataclass(frozen=True)
@@ -65,6 +106,15 @@ class _Range:
     start: int
     stop: int
     size: int
+
+
+@dataclass(frozen=True)
+class _Part:
+    range: _Range
+    read: Callable[[_Range], Iterator[Chunk]]
+
+    def chunks(self) -> Iterator[Chunk]:
+        return self.read(self.range)
 
 
 def codec_of(file: Entry) -> str | None:
@@ -186,12 +236,9 @@ def _scan(
         tasks[-1].append(part)
         room -= part.size
     engine.require_visible(list(dict.fromkeys(part.entry for part in ranges)))
-
-    def chunks(number: int) -> Iterator[Chunk]:
-        return (chunk for part in tasks[number] for chunk in read(part))
-
-    stream = engine.exchange.tasks(len(tasks)).then(lambda numbers: map(chunks, numbers))
-    return Scan([stream], sum(part.size for part in ranges) // engine.block_bytes + 1, True)
+    scan = PlannedScan([[_Part(part, read) for part in task] for task in tasks])
+    scan.count = sum(part.size for part in ranges) // engine.block_bytes + 1
+    return scan
 
 
 def _read_lines(part: _Range, step: int | None) -> Iterator[Chunk]:

@@ -1,12 +1,13 @@
-"""An input whose columns are chosen: read into blocks, with every bad row counted and traceable.
+"""An input whose columns are chosen: read as a DataFrame, with every bad row traceable.
 
-No check costs a pass of its own. Bad rows are counted on the way, and only if there are any is the
+No check costs a pass of its own. Bad rows are marked on the way, and only if there are any is the
 input read again to name them.
 """
 
+import pickle
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from pyspark.sql import DataFrame
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.tally import Additive, Tally
-from sessrec_spark.engine.blocks import Block, Blocks, gathered
+from sessrec_spark.engine.blocks import Block, Blocks
+from sessrec_spark.engine.exchange import Stream
+from sessrec_spark.engine.tasks import collect
 from sessrec_spark.readers.expansion import require_short_lists
 from sessrec_spark.readers.joining import joined
 from sessrec_spark.readers.listing import Listing
@@ -33,6 +36,8 @@ BAD_ROWS = pa.schema(
     {"file": pa.string(), "line": pa.int64()}
     | {"problem": pa.string(), "remedy": pa.string(), "text": pa.binary()}
 )
+_FAULTS = pa.schema([*BAD_ROWS, ("label", pa.string()), ("bad_in_chunk", pa.int64())])
+_LINE_COUNTS = pa.schema({"first_row": pa.int64(), "lines": pa.int64()})
 
 
 @dataclass(frozen=True)
@@ -58,20 +63,6 @@ class Source:
     def names(self) -> list[str]:
         return [file.path for file in self.listing.files] or [self.path]
 
-    def read(self, convert: Convert) -> Blocks:
-        """The good rows, with `RowCounts` in the tally. Blocks are keyed in file order."""
-        names = self.names
-
-        def block(chunk: Chunk, records: Records) -> Block:
-            require_short_lists(records.fields.values(), names[chunk.file])
-            made = convert(records)
-            require_short_lists(made.rows.columns, names[chunk.file])  # made of an example's rows
-            bad = int(records.is_bad.sum()) if records.faults else 0
-            counts = RowCounts(len(records), bad, records.lines)
-            return Block(made.rows, records.first_row, made.tally + Tally(counts))
-
-        return self._each_chunk(block, gathered, joins_files=self.scan.has_no_gaps)
-
     def frame(self, convert: Callable[[Records], pa.Table], schema: pa.Schema) -> DataFrame:
         """Return the rows that `convert` makes of each chunk's records.
 
@@ -79,118 +70,129 @@ class Source:
         """
         names = self.names
 
-        def block(chunk: Chunk, records: Records) -> Block:
+        def checked(chunk: Chunk, records: Records) -> pa.Table:
             require_short_lists(records.fields.values(), names[chunk.file])
             rows = convert(records)
             require_short_lists(rows.columns, names[chunk.file])  # made of an example's rows
-            return Block(rows)
+            return rows
 
-        blocks = self._each_chunk(block, joins_files=self.scan.has_no_gaps)
-        return blocks.to_frame(lambda block: [block.rows], schema)
+        return self._map(checked, schema, joins_files=self.scan.has_no_gaps)
 
     def account(self, rows: int, bad_rows: int) -> InputSummary:
         """Describe one whole read of so many records. Refuse if a file changed meanwhile."""
-        counts = RowCounts(rows, bad_rows, self.stored_rows or 0)
-        return self.summary(Tally(counts))
-
-    def bad_frame(self, convert: Callable[[Records], object]) -> DataFrame:
-        """Return every bad row, in the columns of `BAD_ROWS`."""
-        return self._faults(convert, limit=None).to_frame(lambda block: [block.rows], BAD_ROWS)
-
-    def summary(self, tally: Tally) -> InputSummary:
-        """The account of one whole `read`. Refuses if a file changed, or rows were missed."""
-        counts, listing = tally[RowCounts], self.listing
+        listing = self.listing
         self.engine.storage.require_unchanged(listing.files)
-        if self.stored_rows not in (None, counts.lines):
-            problem = f"its files count {self.stored_rows:,} rows, but {counts.lines:,} were read"
+        if self.stored_rows not in (None, rows):
+            problem = f"its files count {self.stored_rows:,} rows, but {rows:,} were read"
             raise InputError(problem, "Wait for the job that writes it, and run again", self.path)
         return InputSummary(
             files=len(listing.files),
-            rows=counts.records,
-            bad_rows=counts.bad,
+            rows=rows,
+            bad_rows=bad_rows,
             title_lines=self.title_lines,
             skipped=listing.skipped,
             pruned=listing.pruned,
             version=listing.version,
         )
 
+    def bad_frame(self, convert: Callable[[Records], object]) -> DataFrame:
+        """Return every bad row, in the columns of `BAD_ROWS`."""
+        return self._faults(convert, limit=None).select(*BAD_ROWS.names)
+
     def first_fault(self, convert: Callable[[Records], object], way_out: str = "") -> InputError:
-        """The first bad row in file order. `way_out` is added to its remedy."""
-        faults = self._faults(convert, limit=1).collect(lambda b: (b.rows.to_pylist(), b.tally))
+        """Return the error for the first bad row in file order. `way_out` ends its remedy."""
+        rows = collect(self._faults(convert, limit=1)).to_pylist()
         self.engine.storage.require_unchanged(self.listing.files)
-        count = sum(tally[RowCounts].bad for _, tally in faults)
         order = {name: number for number, name in enumerate(self.names)}
-        rows = (row for found, _ in faults for row in found)
-        first = min(
-            rows, key=lambda r: (order[r["file"]], r["line"] or 0, r["label"], r["problem"])
-        )
-        problem = first["problem"] + (f" (the first of {count:,} bad rows)" if count > 1 else "")
-        place = [f"{self.unit} {first['line']}" * bool(self.unit), first["label"]]
-        remedy = first["remedy"] + way_out
-        return InputError(problem, remedy, first["file"], ", ".join(filter(None, place)))
+        first = min(rows, key=lambda r: (order[r["file"]], r["line"], r["label"], r["problem"]))
+        problem, count = first["problem"], sum(row["bad_in_chunk"] for row in rows)
+        if count > 1:
+            problem += f" (the first of {count:,} bad rows)"
+        line = f"{self.unit} {first['line']}" if self.unit else ""
+        place = ", ".join(filter(None, [line, first["label"]]))
+        return InputError(problem, first["remedy"] + way_out, first["file"], place)
 
-    def bad_rows(self, convert: Convert) -> Blocks:
-        """Every bad row, in the columns of `BAD_ROWS`."""
-        return self._faults(convert, limit=None)
+    def _faults(self, convert: Callable[[Records], object], limit: int | None) -> DataFrame:
+        """Describe each chunk's bad rows: its first `limit`, or all of them with their text."""
+        names, before = self.names, self._lines_before() if self.unit else {}
 
-    def _faults(self, convert: Callable[[Records], object], limit: int | None) -> Blocks:
-        names, before, has_order = self.names, self._lines_before(), bool(self.unit)
-        schema = BAD_ROWS.append(pa.field("label", pa.string()))
-
-        def describe(chunk: Chunk, records: Records) -> Block:
+        def describe(chunk: Chunk, records: Records) -> pa.Table:
             convert(records)
-            bad = np.flatnonzero(records.is_bad)
-            shown, text = bad[:limit].tolist(), records.as_written
-            lines = records.line[shown] + before.get(records.first_row, 0) + 1
-            reasons = [records.explain(at) for at in shown]
-            columns = [
-                [names[chunk.file]] * len(shown),
-                pa.array(lines, mask=np.full(len(shown), not has_order)),
-                [problem for problem, _ in reasons],
-                [remedy for _, remedy in reasons],
-                text().take(records.line[shown]) if shown and not limit else [b""] * len(shown),
-                [records.label(at) for at in shown],
-            ]
-            return Block(pa.table(columns, schema=schema), tally=Tally(RowCounts(bad=len(bad))))
+            bad = np.flatnonzero(records.is_bad).tolist()
+            texts = records.as_written().to_pylist() if bad and not limit else None
+            rows = []
+            for at in bad[:limit]:
+                line, (problem, remedy) = int(records.line[at]), records.explain(at)
+                rows.append(
+                    {
+                        "file": names[chunk.file],
+                        "line": before[records.first_row] + line + 1 if before else None,
+                        "problem": problem,
+                        "remedy": remedy,
+                        "text": texts and texts[line],
+                        "label": records.label(at),
+                        "bad_in_chunk": len(bad),
+                    }
+                )
+            return pa.Table.from_pylist(rows, _FAULTS)
 
-        return self._each_chunk(describe)
+        return self._map(describe, _FAULTS)
 
     def _lines_before(self) -> dict[int, int]:
-        """For each chunk, by its `first_row`, the lines of its file before it."""
+        """Return for each chunk, by its `first_row`, how many lines of its file come before it."""
 
-        def count(chunk: Chunk, records: Records) -> Block:
-            return Block(
-                pa.table({"file": [chunk.file], "lines": [records.lines]}), records.first_row
-            )
+        def count(_: Chunk, records: Records) -> pa.Table:
+            return pa.table([[records.first_row], [records.lines]], schema=_LINE_COUNTS)
 
+        chunks = collect(self._map(count, _LINE_COUNTS)).sort_by("first_row")
         before, seen = {}, Counter[int]()
-        for key, [row] in self._each_chunk(count).collect(lambda b: (b.key, b.rows.to_pylist())):
-            before[key] = seen[row["file"]]
-            seen[row["file"]] += row["lines"]
+        for first_row, lines in zip(*chunks.to_pydict().values(), strict=True):
+            before[first_row] = seen[first_row >> FILE_SHIFT]
+            seen[first_row >> FILE_SHIFT] += lines
         return before
 
-    def _each_chunk(
+    def _map(
         self,
-        make: Callable[[Chunk, Records], Block],
-        gather: Callable[[Iterable[Block]], Iterator[Block]] = iter,
+        make: Callable[[Chunk, Records], pa.Table],
+        schema: pa.Schema,
         *,
         joins_files: bool = False,
-    ) -> Blocks:
+    ) -> DataFrame:
         splitters, days = self.splitters, self.listing.days
 
-        def block(chunk: Chunk) -> Block:
-            first_row = (chunk.file << FILE_SHIFT) + chunk.start
-            return make(chunk, replace(splitters[chunk.file](chunk.content), first_row=first_row))
+        def kernel(chunks: Iterator[Chunk]) -> Iterator[pa.Table]:
+            chunks = (chunk for chunk in chunks if len(chunk.content))
+            if joins_files:
+                chunks = joined(chunks, lambda file: (splitters[file], days[file]))
+            for chunk in chunks:
+                records = splitters[chunk.file](chunk.content)
+                records.first_row = (chunk.file << FILE_SHIFT) + chunk.start
+                yield make(chunk, records)
 
-        def blocks(runs: Iterator[Iterator[Chunk]]) -> Iterator[Block]:
-            for run in runs:
-                chunks: Iterator[Chunk] = (chunk for chunk in run if len(chunk.content))
-                if joins_files:
-                    chunks = joined(chunks, lambda file: (splitters[file], days[file]))
-                yield from gather(map(block, chunks))
+        return self.scan.frame(kernel, schema)
 
-        streams = [stream.then(blocks) for stream in self.scan.streams]
-        return Blocks(self.engine, streams, self.scan.count)
+    # TEMPORARY: the rest of this class, `RowCounts` and `Convert` serve the block engine.
+
+    def read(self, convert: Convert) -> Blocks:
+        def pack(records: Records) -> pa.Table:
+            made = convert(records)
+            require_short_lists(made.rows.columns, names[records.file])
+            counts = RowCounts(len(records), int(records.is_bad.sum()), records.lines)
+            block = Block(made.rows, records.first_row, made.tally + Tally(counts))
+            return pa.table({"block": [pickle.dumps(block)]})
+
+        def unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
+            return (pickle.loads(one.as_py()) for batch in batches for one in batch[0])
+
+        names = self.names
+        frame = self.frame(pack, pa.schema({"block": pa.binary()}))
+        return Blocks(self.engine, [Stream(frame, unpack)], self.scan.count)
+
+    def summary(self, tally: Tally) -> InputSummary:
+        return self.account(tally[RowCounts].records, tally[RowCounts].bad)
+
+    def bad_rows(self, convert: Convert) -> Blocks:
+        return Blocks.from_frame(self.engine, self.bad_frame(convert), 1)
 
 
 @dataclass(frozen=True)

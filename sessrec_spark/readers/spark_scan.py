@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
@@ -19,10 +21,8 @@ from pyspark.sql.types import StructType
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.engine.blocks import gathered
-from sessrec_spark.engine.exchange import Block, Stream
-from sessrec_spark.engine.shipping import Batches
-from sessrec_spark.readers.scan import Chunk, Footer, Scan, codec_of, damaged, reading, text_bytes
+from sessrec_spark.engine.tasks import gathered, map_partitions, union
+from sessrec_spark.readers.scan import Chunk, ChunkKernel, Footer, Scan, codec_of, damaged, reading
 from sessrec_spark.storage.files import Entry, spark_path
 
 if TYPE_CHECKING:
@@ -57,8 +57,7 @@ def scan_text(engine: "Engine", files: Sequence[Entry], *, whole: bool) -> Scan:
         text = b"".join(line + b"\n" for line in rows["line"].to_pylist())
         return Chunk(file, (block << 4) + first, text)  # a packed byte holds under 16 lines
 
-    count = sum(map(text_bytes, files)) // engine.block_bytes + 1
-    return Scan([_in_order(lines, files, chunk)], count)
+    return SparkScan([lines], files, chunk)
 
 
 def scan_rows(
@@ -78,7 +77,7 @@ def scan_rows(
         schema = pa.schema(map(footers[file].schema.field, columns[file]))
         return Chunk(file, start, rows.select(columns[file]).cast(schema))
 
-    streams = []
+    frames = []
     # Spark takes one file's schema for all, so files that differ are read apart.
     for schema in {str(footer.schema): footer.schema for footer in footers}.values():
         own = [at for at, footer in enumerate(footers) if footer.schema == schema]
@@ -90,9 +89,8 @@ def scan_rows(
         frame = reader.load(_paths([files[at] for at in own]))
         wanted = [_column(engine, schema.field(name), kind) for name in columns[own[0]]]
         row = F.col("_metadata.row_index") if kind == "parquet" else F.monotonically_increasing_id()
-        streams.append(_in_order(frame.select(*wanted, *_origin(row)), files, chunk))
-    size = sum(size for footer in footers for _, size in footer.groups)
-    return Scan(streams, size // engine.block_bytes + 1)
+        frames.append(frame.select(*wanted, *_origin(row)))
+    return SparkScan(frames, files, chunk)
 
 
 def _has_float16(field: pa.Field) -> bool:
@@ -163,26 +161,39 @@ def _origin(row: Column) -> list[Column]:
     return [path.alias(_FILE), block.alias(_BLOCK), row.alias(_ROW)]
 
 
+@dataclass
+class SparkScan(Scan):
+    """Rows from Spark's readers, each with its origin."""
+
+    frames: list[DataFrame]
+    files: Sequence[Entry]
+    chunk: Callable[[int, int, int, pa.Table], Chunk]
+
+    def frame(self, kernel: ChunkKernel, schema: pa.Schema) -> DataFrame:
+        read = partial(_in_order, self.files, self.chunk)
+        return union(
+            [map_partitions(one, lambda t: kernel(read(t)), schema) for one in self.frames]
+        )
+
+
 def _in_order(
-    frame: DataFrame, files: Sequence[Entry], chunk: Callable[[int, int, int, pa.Table], Chunk]
-) -> Stream[Iterator[Chunk]]:
+    files: Sequence[Entry],
+    chunk: Callable[[int, int, int, pa.Table], Chunk],
+    tables: Iterator[pa.Table],
+) -> Iterator[Chunk]:
     """`chunk` gets a file, the offset of one of Spark's blocks, the rows before, and some rows."""
     numbers = {_place(file.location): number for number, file in enumerate(files)}
-
-    def chunks(batches: Batches) -> Iterator[Chunk]:
-        seen = set()
-        for origin, pieces in groupby(_by_origin(batches), key=lambda pair: pair[0]):
-            first, base = 0, None
-            for rows in (block.rows for block in gathered(Block(piece) for _, piece in pieces)):
-                ids = rows[_ROW].to_numpy()
-                base = ids[0] if base is None else base
-                if origin in seen or (ids != base + first + np.arange(len(ids))).any():
-                    raise AssertionError("the engine did not hand a file's rows over in order")
-                yield chunk(numbers[_place(unquote(origin[0]))], origin[1], first, rows)
-                first += len(rows)
-            seen.add(origin)
-
-    return Stream(frame, lambda batches: iter([chunks(batches)]))
+    seen = set()
+    for origin, pieces in groupby(_by_origin(tables), key=lambda pair: pair[0]):
+        first, base = 0, None
+        for rows in gathered((piece for _, piece in pieces), 2**25):
+            ids = rows[_ROW].to_numpy()
+            base = ids[0] if base is None else base
+            if origin in seen or (ids != base + first + np.arange(len(ids))).any():
+                raise AssertionError("the engine did not hand a file's rows over in order")
+            yield chunk(numbers[_place(unquote(origin[0]))], origin[1], first, rows)
+            first += len(rows)
+        seen.add(origin)
 
 
 def _place(location: str) -> str:
@@ -190,12 +201,12 @@ def _place(location: str) -> str:
     return re.sub(r"^[\w+.-]+:/*", "", location).lstrip("/")
 
 
-def _by_origin(batches: Batches) -> Iterator[tuple[tuple[str, int], pa.Table]]:
-    for batch in batches:
+def _by_origin(tables: Iterator[pa.Table]) -> Iterator[tuple[tuple[str, int], pa.Table]]:
+    for batch in filter(len, tables):
         files, blocks = batch[_FILE], batch[_BLOCK]
         is_first = ragged.changes(blocks.to_numpy())
         is_first[1:] |= ragged.as_mask(pc.not_equal(files[1:], files[:-1]))
-        rows = pa.table(batch).drop_columns([_FILE, _BLOCK])
+        rows = batch.drop_columns([_FILE, _BLOCK])
         for start, size in zip(np.flatnonzero(is_first), ragged.run_sizes(is_first), strict=True):
             yield (files[start].as_py(), blocks[start].as_py()), rows.slice(start, size)
 

@@ -13,10 +13,11 @@ from pyspark.sql.pandas.types import to_arrow_type
 
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.engine.blocks import Blocks
+from sessrec_spark.engine.session import current
+from sessrec_spark.engine.tasks import SentRows, gathered, map_partitions, send_tables
 from sessrec_spark.readers.listing import Listing
 from sessrec_spark.readers.records import Records
-from sessrec_spark.readers.scan import Chunk, Scan
+from sessrec_spark.readers.scan import Chunk, ChunkKernel, PlannedScan, Scan
 from sessrec_spark.readers.sources import Source
 from sessrec_spark.readers.spark_scan import column_named
 from sessrec_spark.readers.text import Wanted, find_columns
@@ -28,8 +29,6 @@ if TYPE_CHECKING:
 
 Columns = Mapping[str, str]  # for each role, the name of its column
 Path = tuple[str, ...]  # a column, and the way down through its structs
-
-_FIRST_ROW = b"first_row"
 
 
 @dataclass(frozen=True)
@@ -121,13 +120,11 @@ def open_object(engine: "Engine", data: Any, name: str) -> Table:
         remedy = "Give a path, a Spark or pandas DataFrame, or an Arrow table"
         raise InputError(f"this {type(data).__name__} is no table", remedy, name) from error
 
-    def blocks(columns: list[str]) -> Blocks:
+    def blocks(columns: list[str]) -> Scan:
         for column in unfit.keys() & columns:
             problem = f"the column {column} has no one type ({unfit[column]})"
             raise InputError(problem, "Convert it, as with .astype(str)", name)
-        chosen = rows.select(columns)
-        step = max(len(rows) * engine.block_bytes // max(chosen.nbytes, 1), 1)
-        return _numbered(engine, (chosen.slice(at, step) for at in range(0, len(rows), step)))
+        return _sent([rows.select(columns)])
 
     kind = "pandas DataFrame" if is_pandas else "Arrow table"
     table = _of_blocks(blocks, rows.schema, name, kind, "row")
@@ -143,7 +140,7 @@ def open_parts(
     engine: "Engine", schema: pa.Schema, parts: Iterable[pa.Table], name: str, kind: str
 ) -> Table:
     """Rows that the driver makes a part at a time."""
-    blocks = _numbered(engine, parts)
+    blocks = _sent(parts)
     return _of_blocks(lambda _: blocks, schema, name, kind, "row")
 
 
@@ -161,32 +158,47 @@ def _from_pandas(frame: pd.DataFrame) -> tuple[pa.Table, dict[str, str]]:
     return pa.table(columns, names=list(map(str, frame.columns))), unfit
 
 
-def _numbered(engine: "Engine", parts: Iterable[pa.Table]) -> Blocks:
-    def numbered() -> Iterator[pa.Table]:
-        start = 0
-        for part in parts:
-            yield part.replace_schema_metadata({_FIRST_ROW: str(start)})
-            start += len(part)
+@dataclass(frozen=True)
+class _SentPart:
+    rows: SentRows
 
-    return Blocks.of(engine, numbered())
+    def chunks(self) -> Iterator[Chunk]:
+        yield Chunk(0, self.rows.start, self.rows.open())
+
+
+def _sent(tables: Iterable[pa.Table]) -> Scan:
+    scan = PlannedScan([[_SentPart(rows)] for rows in send_tables(tables)])
+    scan.count, scan.has_no_gaps = max(len(scan.tasks), 1), False
+    return scan
+
+
+@dataclass
+class FrameScan(Scan):
+    """The rows of a DataFrame, which have no order."""
+
+    rows: "DataFrame"
+
+    def frame(self, kernel: ChunkKernel, schema: pa.Schema) -> "DataFrame":
+        limit = current().block_bytes
+
+        def read(tables: Iterator[pa.Table]) -> Iterable[pa.Table]:
+            return kernel(Chunk(0, 0, rows) for rows in gathered(tables, limit))
+
+        return map_partitions(self.rows, read, schema)
 
 
 def open_frame(engine: "Engine", frame: "DataFrame", name: str, kind: str) -> Table:
     """Its rows have no order."""
 
-    def blocks(columns: list[str]) -> Blocks:
-        chosen = frame.select(*map(column_named, columns))
-        row_bytes = sum(160 if "array" in kind else 16 for _, kind in chosen.dtypes)
-        return Blocks.from_frame(
-            engine, chosen, frame.count() * row_bytes // engine.block_bytes + 1
-        )
+    def blocks(columns: list[str]) -> Scan:
+        return FrameScan(frame.select(*map(column_named, columns)))
 
     schema = pa.schema((one.name, _arrow_type(one.dataType)) for one in frame.schema)
     return _of_blocks(blocks, schema, name, kind, "")
 
 
 def _of_blocks(
-    blocks_of: Callable[[list[str]], Blocks],
+    blocks_of: Callable[[list[str]], Scan],
     schema: pa.Schema,
     name: str,
     kind: str,
@@ -196,17 +208,12 @@ def _of_blocks(
         raise InputError(f"two columns are called {twice!r}", "Rename or drop one", name)
     leaves = leaves_of(schema)
 
-    def chunks(rows: pa.Table) -> Iterator[Chunk]:
-        yield Chunk(0, int(rows.schema.metadata[_FIRST_ROW]) if unit else 0, rows)
-
     def select(columns: Columns) -> Source:
         paths = {role: leaves[column][0] for role, column in columns.items()}
         blocks = blocks_of(
             list(dict.fromkeys(top for top, *_ in paths.values())) or schema.names[:1]
         )
-        runs = [s.then(lambda found: (chunks(b.rows) for b in found)) for s in blocks.streams]
-        parts = Scan(runs, max(blocks.count, 1))
-        return Source(blocks.engine, name, Listing(), parts, [TypedRows(paths)], unit)
+        return Source(current(), name, Listing(), blocks, [TypedRows(paths)], unit)
 
     types = pa.schema((column, kind) for column, (_, kind) in leaves.items())
     return Table(name, kind, types, select, is_numbered=bool(unit))

@@ -2,16 +2,13 @@
 
 import json
 import random
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.core.tally import Tally
 from sessrec_spark.readers.formats import open_table
 from sessrec_spark.readers.listing import list_files
-from sessrec_spark.readers.sources import RowCounts
 from sessrec_spark.readers.summary import Skip
 from sessrec_spark.storage.files import Storage
 
@@ -188,11 +185,10 @@ def test_what_a_real_stream_wrote_is_read(read_log, spark, write, tmp_path):
 
 def test_rows_that_the_footers_count_must_arrive(engine, write):
     source = open_table(engine, str(write("a", clicks(1, 2))), "t", {}).select({"a": "item_id"})
-    whole = RowCounts(records=2, lines=2)
 
-    assert source.summary(Tally(whole)).rows == 2
+    assert source.account(2, 0).rows == 2
     with pytest.raises(InputError, match="count 2 rows, but 1 were read"):
-        source.summary(Tally(replace(whole, lines=1)))
+        source.account(1, 0)
 
 
 @pytest.mark.parametrize("seed", range(40))
