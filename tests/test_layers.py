@@ -47,4 +47,4 @@ def test_help_waits_for_no_heavy_library():
 
     imported = set(re.findall(r"\| +(\w+)$", log, re.MULTILINE))
     assert "typer" in imported
-    assert not imported & {"pyspark", "pysail", "scipy", "matplotlib", "numba", "optuna"}
+    assert not imported & {"pyspark", "pysail", "scipy", "typst", "numba", "optuna"}

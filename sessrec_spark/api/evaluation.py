@@ -27,8 +27,8 @@ from sessrec_spark.metrics.ranks import Convention
 from sessrec_spark.predictions.matrices import is_flat_list
 from sessrec_spark.predictions.source import Reading
 from sessrec_spark.reports import remarks
+from sessrec_spark.reports.folder import write_report
 from sessrec_spark.reports.report import Report, open_report
-from sessrec_spark.reports.store import write_report
 from sessrec_spark.storage.files import CATALOG_PREFIX, join
 from sessrec_spark.storage.outputs import require_folder_name, staged_output
 

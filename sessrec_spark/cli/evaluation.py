@@ -138,7 +138,7 @@ def evaluate(
     engine: EngineOption = None,
 ) -> None:
     """Score predictions against the ground truth, and write a report."""
-    from sessrec_spark.reports.terminal import show_report
+    from sessrec_spark.reports.render.terminal import show_report
 
     said = {"ids": ids, "rows": rows, "layout": layout, "columns": columns}
     said |= {"list_separator": list_separator, "best_score": best_score, "time_format": time_format}

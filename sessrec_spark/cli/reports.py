@@ -51,8 +51,8 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """Merge reports, and write a paper's tables and figures."""
+    from sessrec_spark.reports.render.terminal import show_report
     from sessrec_spark.reports.report import Report, open_report
-    from sessrec_spark.reports.terminal import show_report
 
     layout = {
         "models": _listed(models),

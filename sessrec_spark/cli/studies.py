@@ -32,7 +32,7 @@ def run(
     engine: EngineOption = None,
 ) -> None:
     """Run a whole study: datasets, baselines, outside predictions, gates and one report."""
-    from sessrec_spark.reports.terminal import show_report
+    from sessrec_spark.reports.render.terminal import show_report
     from sessrec_spark.studies.status import FailedRun
 
     report, assignments = None, [text.partition("=") for text in variables or []]
@@ -67,7 +67,7 @@ def demo(
 ) -> None:
     """Prepare, predict and evaluate on a synthetic log."""
     from sessrec_spark.cli.describe import show_steps
-    from sessrec_spark.reports.terminal import show_report
+    from sessrec_spark.reports.render.terminal import show_report
     from sessrec_spark.studies.demo import demo
 
     console.show("This log is synthetic: made-up clicks in Yoochoose's layout, from a fixed seed.")

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sessrec_spark.core.spelling import spell
 from sessrec_spark.core.text import printable, printable_lines
 
 if TYPE_CHECKING:  # workers import this module, and may lack Rich
     from rich.console import Console, RenderableType
+    from rich.table import Table
 
 PIPED_WIDTH = 200  # a pipe has no width to respect, and a squeezed table hides digits
 _LOG_EVERY_SECONDS = 10.0
@@ -38,10 +39,11 @@ def is_library() -> bool:
     return _notes.get() is None
 
 
-def _console(*, stderr: bool) -> "Console":
+def plain_console(**options: Any) -> "Console":
+    """Return a Rich console that takes no text for markup."""
     from rich.console import Console
 
-    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    console = Console(markup=False, highlight=False, emoji=False, **options)
     if not console.is_terminal:
         console.width = PIPED_WIDTH
     return console
@@ -50,27 +52,24 @@ def _console(*, stderr: bool) -> "Console":
 def show(result: "RenderableType" = "") -> None:
     if isinstance(result, str):
         result = printable_lines(result)
-    _console(stderr=False).print(result, soft_wrap=isinstance(result, str))
+    plain_console(stderr=False).print(result, soft_wrap=isinstance(result, str))
 
 
-def show_table(
-    header: Sequence[str],
-    rows: Iterable[Sequence[str]],
-    *,
-    labels: int = 1,
-    breaks: Sequence[int] = (),
-) -> None:
-    """Print a table whose first `labels` columns are words, and whose others are figures."""
+def empty_table(header: Sequence[str], labels: int) -> "Table":
+    """Return a table whose first `labels` columns are words, and whose others are figures."""
     from rich import box
     from rich.table import Table
 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for number, name in enumerate(header):
-        table.add_column(
-            printable(name), justify="left" if number < labels else "right", overflow="fold"
-        )
-    for number, row in enumerate(rows, start=1):
-        table.add_row(*map(printable_lines, row), end_section=number in breaks)
+        table.add_column(name, justify="left" if number < labels else "right", overflow="fold")
+    return table
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, labels: int = 1) -> None:
+    table = empty_table(list(map(printable, header)), labels)
+    for row in rows:
+        table.add_row(*map(printable_lines, row))
     show(table)
     show()
 
@@ -78,15 +77,15 @@ def show_table(
 def note(message: str, *, once: bool = False) -> None:
     if (said := _notes.get()) is not None and not (once and message in said):
         said.add(message)
-        _console(stderr=True).print(printable_lines(spell(message)), soft_wrap=True)
+        plain_console(stderr=True).print(printable_lines(spell(message)), soft_wrap=True)
 
 
 def warn(message: str) -> None:
     message = printable(spell(message))
     if is_library():
         warnings.warn(message, stacklevel=2)
-        return
-    _labelled("warning:", "yellow", message)
+    else:
+        _labelled("warning:", "yellow", message)
 
 
 def fail(message: str) -> None:
@@ -94,7 +93,7 @@ def fail(message: str) -> None:
 
 
 def _labelled(label: str, style: str, message: str) -> None:
-    console = _console(stderr=True)
+    console = plain_console(stderr=True)
     console.print(label, style=style, end=" ")
     console.print(message, soft_wrap=True)
 
@@ -125,7 +124,7 @@ def step(description: str) -> Iterator[None]:
         return
     from rich.text import Text
 
-    console, started, ended = _console(stderr=True), time.monotonic(), threading.Event()
+    console, started, ended = plain_console(stderr=True), time.monotonic(), threading.Event()
     description = printable(description)
     status = console.status(Text(description))
 

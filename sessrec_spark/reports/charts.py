@@ -1,13 +1,13 @@
-"""What each chart shows. The page draws it as inline SVG, and `figures` with Matplotlib."""
+"""What each chart shows. `render.svg` draws it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from math import ceil, floor, log10
 from statistics import fmean
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from sessrec_spark.reports.column import Column
+from sessrec_spark.reports.metric_column import MetricColumn
 from sessrec_spark.reports.model import MetricRow
 from sessrec_spark.reports.view import View
 
@@ -48,6 +48,7 @@ class Chart:
     y_label: str
     x_ticks: dict[float, str]
     series: list[Series]
+    kind: Literal["lines", "bars", "intervals"] = "lines"
 
     def __bool__(self) -> bool:
         return bool(self.series)
@@ -56,17 +57,25 @@ class Chart:
     def points(self) -> list[Point]:
         return [point for series in self.series for point in series.points]
 
-    def y_ticks(self, *, from_zero: bool = True) -> dict[float, str]:
-        low = 0 if from_zero else min(point.low for point in self.points)
+    @property
+    def y_ticks(self) -> dict[float, str]:
+        low = 0 if self.kind == "bars" else min(point.low for point in self.points)
         return round_ticks(low, max(point.high for point in self.points))
+
+
+def of_the_page(view: View) -> list[Chart]:
+    """Return the charts that the page shows for one dataset."""
+    charts = [*(intervals(view, metric) for metric in view.key_metrics), trend(view)]
+    charts += [against_k(view), by_segment(view, "prefix_length"), by_segment(view, "period")]
+    return list(filter(None, charts))
 
 
 def intervals(view: View, metric: str) -> Chart:
     """Each model's figure and its interval, the best first."""
-    column = Column(view, metric, view.k)
+    column = MetricColumn(view, metric, view.k)
     rows = [(0, row) for model in view.shown if (row := column.row(model))]
     series = sorted(_series(view, rows), key=lambda one: -one.points[0].y)
-    return Chart(f"{column.label} with its 95% interval", "", column.label, {}, series)
+    return Chart(f"{column.label} with its 95% interval", "", column.label, {}, series, "intervals")
 
 
 def against_k(view: View) -> Chart:
@@ -76,9 +85,8 @@ def against_k(view: View) -> Chart:
     series = _curves(view) if metric == "hr" else _series(view, rows)
     ticks = {k: text for k, text in round_ticks(1, view.ks[-1]).items() if k % 1 == 0}
     ticks = {1: "1"} | {k: text for k, text in ticks.items() if 1 < k <= view.ks[-1]}
-    return Chart(
-        f"{view.label(metric, 'k')} against k", "k", view.label(metric, "k"), ticks, series
-    )
+    label = view.label(metric, "k")
+    return Chart(f"{label} against k", "k", label, ticks, series)
 
 
 def by_segment(view: View, segment: str) -> Chart:
@@ -93,13 +101,16 @@ def by_segment(view: View, segment: str) -> Chart:
         ticks = {at: group.rstrip("%").partition("-")[2] for at, group in ticks.items()}
     label = view.label(metric, view.k)
     title = f"{label} by {segment.replace('_', ' ')}"
+    if segment == "popularity":
+        return Chart(title, _SEGMENT_AXES[segment], label, ticks, series, "bars")
     return Chart(title, _SEGMENT_AXES[segment], label, ticks, series)
 
 
 def trend(view: View) -> Chart:
     wanted = view.key_metrics[0], view.k
+    points = view.own(view.report.trend)
     rows = [
-        (p.date.toordinal(), p) for p in view.own(view.report.trend) if (p.metric, p.k) == wanted
+        (point.date.toordinal(), point) for point in points if (point.metric, point.k) == wanted
     ]
     days = sorted({day for day, _ in rows})
     marked = range(days[0], days[-1] + 1, (days[-1] - days[0]) // 4 + 1) if days else []

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.reports.layout import Layout
-from sessrec_spark.reports.model import DatasetInfo, Provenance, Report
+from sessrec_spark.reports.model import DatasetInfo, Provenance, ReportContent
+from sessrec_spark.reports.paper_layout import PaperLayout
 from sessrec_spark.reports.view import views
 
 _OF_THE_INPUT = ("files", "rows", "table_version", "skipped_files")
@@ -13,7 +13,7 @@ _OF_THE_INPUT = ("files", "rows", "table_version", "skipped_files")
 _DESCRIPTIVE = {"path", "counts", "notes", "checks", "sampled", *_OF_THE_INPUT}
 
 
-def merge(reports: Sequence[Report], paths: Sequence[str]) -> Report:
+def merge(reports: Sequence[ReportContent], paths: Sequence[str]) -> ReportContent:
     """Reports of one split may hold different models. No test is made across reports."""
     if len(reports) == 1:
         return reports[0].model_copy(deep=True)
@@ -25,7 +25,7 @@ def merge(reports: Sequence[Report], paths: Sequence[str]) -> Report:
         "show_histories": any(one.cases for report in reports for one in report.explanations),
     }
     made = Provenance(engine=", ".join(engines) or None, settings=settings)
-    merged = Report(average=reports[0].average, datasets=[], metrics=[], provenance=made)
+    merged = ReportContent(average=reports[0].average, datasets=[], metrics=[], provenance=made)
     for report, path in zip(reports, paths, strict=True):
         if report.average != merged.average:
             problem = f"it averages by {report.average}, and {paths[0]} by {merged.average}"
@@ -43,7 +43,7 @@ def merge(reports: Sequence[Report], paths: Sequence[str]) -> Report:
     return merged
 
 
-def arrange(report: Report, layout: Layout, k: int | None = None) -> Report:
+def arrange(report: ReportContent, layout: PaperLayout, k: int | None = None) -> ReportContent:
     """A copy with this layout, whose main table is at the cut-off `k`."""
     shown = views(report)
     if shown:  # a run whose data failed its gates may have no results
@@ -57,7 +57,7 @@ def arrange(report: Report, layout: Layout, k: int | None = None) -> Report:
     return report.model_copy(update={"layout": layout, "headline_k": k or report.headline_k})
 
 
-def _add_dataset(merged: Report, info: DatasetInfo, path: str) -> None:
+def _add_dataset(merged: ReportContent, info: DatasetInfo, path: str) -> None:
     twin = next((known for known in merged.datasets if known.scope == info.scope), None)
     if twin is None:
         merged.datasets.append(info.model_copy())

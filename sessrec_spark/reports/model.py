@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from sessrec_spark.core.columns import Missing
 from sessrec_spark.core.version import __version__
-from sessrec_spark.reports.layout import Layout
+from sessrec_spark.reports.paper_layout import PaperLayout
 
 FORMAT_VERSION = 1
 MEAN = "mean"  # the fold that stands for a whole collection
@@ -207,11 +207,13 @@ class Provenance(BaseModel):
     settings: dict[str, Any] = {}
 
 
-class Report(BaseModel):
+class ReportContent(BaseModel):
+    """Every number and sentence of a report. `Report` wraps it for users."""
+
     format_version: int = FORMAT_VERSION
     average: Literal["example", "session"] = "example"
     headline_k: int | None = None  # for tables across datasets; by default each one's largest
-    layout: Layout = Layout()
+    layout: PaperLayout = PaperLayout()
     datasets: list[DatasetInfo]
     metrics: list[MetricRow]
     segments: list[SegmentRow] = []
@@ -224,3 +226,6 @@ class Report(BaseModel):
     gates: list[GateResult] = []
     trend: list[TrendPoint] = []
     provenance: Provenance = Field(default_factory=Provenance)
+
+
+Report = ReportContent  # until evaluation/ imports the name above

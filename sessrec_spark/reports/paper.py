@@ -4,20 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sessrec_spark.reports import remarks
-from sessrec_spark.reports.column import Column, mark_of
 from sessrec_spark.reports.grid import ABSENT, Cell, Grid, count, p_value, paragraph, words
-from sessrec_spark.reports.layout import Layout
-from sessrec_spark.reports.model import MEAN, Report
+from sessrec_spark.reports.metric_column import MetricColumn, mark_of
+from sessrec_spark.reports.model import MEAN, ReportContent
+from sessrec_spark.reports.paper_layout import PaperLayout
 from sessrec_spark.reports.view import View, headline_views, views
 
 
-def leading_tables(report: Report) -> list[Grid]:
+def leading_tables(report: ReportContent) -> list[Grid]:
     """Those that open a report. One dataset without a layout needs none: its own say as much."""
-    is_plain = len(headline_views(report)) < 2 and report.layout == Layout()
+    is_plain = len(headline_views(report)) < 2 and report.layout == PaperLayout()
     return [] if is_plain else list(filter(None, [results(report), ablation(report)]))
 
 
-def results(report: Report, best: str = "is in bold") -> Grid:
+def results(report: ReportContent, best: str = "is in bold") -> Grid:
     """Models by datasets. Below the measured ones come our improvement and published figures.
 
     `best` tells the reader how the format sets the best figure of a column.
@@ -38,7 +38,7 @@ def results(report: Report, best: str = "is in bold") -> Grid:
     return _grid("Models by datasets", columns, parts, paragraph(_caption(report, columns, best)))
 
 
-def ablation(report: Report) -> Grid:
+def ablation(report: ReportContent) -> Grid:
     """Each variant's figures, with their differences from the full model's."""
     layout, full = report.layout, report.layout.ours or ""
     columns = [c for c in _columns(report) if c.row(full) and any(map(c.row, layout.ablation))]
@@ -62,7 +62,7 @@ def ablation(report: Report) -> Grid:
     return _grid("Ablation", columns, [("", rows[:1]), ("", rows[1:])], paragraph(note))
 
 
-def datasets(report: Report) -> Grid:
+def datasets(report: ReportContent) -> Grid:
     rows = [
         words(view.title, *_sizes(view))
         for view in views(report)
@@ -74,7 +74,7 @@ def datasets(report: Report) -> Grid:
     return Grid("Datasets", header, rows, note=note)
 
 
-def parameters(report: Report) -> Grid:
+def parameters(report: ReportContent) -> Grid:
     rows = [
         words(
             view.title,
@@ -90,7 +90,7 @@ def parameters(report: Report) -> Grid:
     return Grid("Parameters", ["Dataset", "Model", "Tuning", "Parameters"], rows, 4, note=note)
 
 
-def _columns(report: Report) -> list[Column]:
+def _columns(report: ReportContent) -> list[MetricColumn]:
     """One dataset has room for every cut-off and main metric; several get one cut-off."""
     shown, columns = headline_views(report), []
     for view in shown:
@@ -98,12 +98,17 @@ def _columns(report: Report) -> list[Column]:
         if len(shown) > 1 and not view.info.convention:
             metrics = [metric for metric in metrics if not metric.endswith("ndcg")]
         ks = view.ks if len(shown) == 1 and not report.headline_k else [view.k]
-        columns += [Column(view, name, k) for name in report.layout.metrics or metrics for k in ks]
+        columns += [
+            MetricColumn(view, name, k) for name in report.layout.metrics or metrics for k in ks
+        ]
     return [column for column in columns if column.measured]
 
 
 def _grid(
-    title: str, columns: Sequence[Column], parts: Sequence[tuple[str, list[list[Cell]]]], note: str
+    title: str,
+    columns: Sequence[MetricColumn],
+    parts: Sequence[tuple[str, list[list[Cell]]]],
+    note: str,
 ) -> Grid:
     rows: list[list[Cell]] = []
     starts = {}
@@ -116,7 +121,7 @@ def _grid(
     return Grid(title, header, rows, above=above, parts=starts, note=note)
 
 
-def _improvement(column: Column, ours: str) -> list[Cell]:
+def _improvement(column: MetricColumn, ours: str) -> list[Cell]:
     """The best baseline, our gain relative to it, and the p-value of that difference."""
     best = column.best_baseline
     if best is None or ours not in column.measured:
@@ -127,19 +132,16 @@ def _improvement(column: Column, ours: str) -> list[Cell]:
     return words(column.view.layout.name(best), gain, p)
 
 
-def _variant(column: Column, model: str, full: str) -> Cell:
-    cell, row, whole = (
-        replace(column.cell(model), place=0, mark=""),
-        column.row(model),
-        column.row(full),
-    )
+def _variant(column: MetricColumn, model: str, full: str) -> Cell:
+    cell = replace(column.cell(model), place=0, mark="")
+    row, whole = column.row(model), column.row(full)
     if model == full or row is None or whole is None:
         return cell
     difference = f"({column.view.number(row.value - whole.value, '+')}) {cell.aside}".strip()
     return replace(cell, aside=difference, mark=mark_of(column.test(model, full)))
 
 
-def _caption(report: Report, columns: Sequence[Column], best: str) -> Iterator[str]:
+def _caption(report: ReportContent, columns: Sequence[MetricColumn], best: str) -> Iterator[str]:
     yield from _terms(report, columns)
     is_quoted = any(column.published for column in columns)
     if any(len(column.measured) + len(column.published) > 1 for column in columns):
@@ -160,7 +162,7 @@ def _caption(report: Report, columns: Sequence[Column], best: str) -> Iterator[s
     yield from (f"Published figures for {', '.join(on)}: {cited}." for cited, on in titles.items())
 
 
-def _terms(report: Report, columns: Sequence[Column]) -> Iterator[str]:
+def _terms(report: ReportContent, columns: Sequence[MetricColumn]) -> Iterator[str]:
     """What the figures are called, their unit, and the rules by which they were computed."""
     shown = _views(columns)
     if names := dict.fromkeys(c.view.metric_name("hr") for c in columns if c.metric == "hr"):
@@ -178,7 +180,7 @@ def _terms(report: Report, columns: Sequence[Column]) -> Iterator[str]:
         yield rule if len(titles) == len(shown) else f"{', '.join(titles)}: {rule}"
 
 
-def _views(columns: Sequence[Column]) -> list[View]:
+def _views(columns: Sequence[MetricColumn]) -> list[View]:
     return list({column.view.info.scope: column.view for column in columns}.values())
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from sessrec_spark.reports import tables
-from sessrec_spark.reports.column import BETTER, Column, mark_of
+from sessrec_spark.reports import dataset_tables
 from sessrec_spark.reports.grid import Grid, count, words
+from sessrec_spark.reports.metric_column import BETTER, MetricColumn, mark_of
 from sessrec_spark.reports.model import Comparison, Explanation
 from sessrec_spark.reports.view import View
 
@@ -21,7 +21,7 @@ class Reasons:
 
 def reasons(view: View) -> Iterator[Reasons]:
     """Our model, or else the best one, against each that it was tested with, strongest first."""
-    column = Column(view, view.key_metrics[0], view.k)
+    column = MetricColumn(view, view.key_metrics[0], view.k)
     ranked = sorted(column.measured, key=column.measured.__getitem__, reverse=True)
     leader = view.layout.ours or next(iter(ranked), "")
     others = dict.fromkeys([*view.shown, *view.layout.ablation])
@@ -62,7 +62,7 @@ def _segments(view: View, pair: Comparison) -> Grid:
     rows = [
         words(f"{t.segment.replace('_', ' ')}: {t.group}", view.label(t.metric, t.k))
         + words(count(t.examples))
-        + tables.outcome(view, t)
+        + dataset_tables.outcome(view, t)
         for t in tests[:_MOST_GROUPS]
     ]
     a, b = view.layout.name(pair.model_a), view.layout.name(pair.model_b)
@@ -70,7 +70,7 @@ def _segments(view: View, pair: Comparison) -> Grid:
         f"The difference is {a} minus {b}, in bold where it is significant after Holm's adjustment "
         f"over the groups. segment_comparisons.csv has all {len(tests):,} tests."
     )
-    header = ["Group", "Metric", "Examples", "Difference", *tables.TEST_HEADER]
+    header = ["Group", "Metric", "Examples", "Difference", *dataset_tables.TEST_HEADER]
     return Grid("Within each segment", header, rows, labels=2, note=note)
 
 

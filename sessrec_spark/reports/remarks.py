@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from sessrec_spark.reports.column import BETTER, WORSE, Column
 from sessrec_spark.reports.grid import paragraph
-from sessrec_spark.reports.model import DatasetInfo, Diagnostics, Report
+from sessrec_spark.reports.metric_column import BETTER, WORSE, MetricColumn
+from sessrec_spark.reports.model import DatasetInfo, Diagnostics, ReportContent
 from sessrec_spark.reports.view import ALPHA, View, views
 
 _FATES = {"miss": "scored 0", "skip": "left out for every model", "error": "refused"}
@@ -55,7 +55,7 @@ def rules(info: DatasetInfo) -> Iterator[str]:
         )
 
 
-def legend(columns: Sequence[Column]) -> Iterator[str]:
+def legend(columns: Sequence[MetricColumn]) -> Iterator[str]:
     """What the marks in these columns of one dataset say. A mark that is absent is not named."""
     view = columns[0].view
     marks = {column.mark(model) for column in columns for model in view.shown}
@@ -84,7 +84,7 @@ def marks_legend(marks: Iterable[str], rival: str, view: View) -> str:
     return used and f"{used} than {rival} (paired test by {unit}, Holm-adjusted p < {ALPHA})"
 
 
-def failures(report: Report) -> Iterator[str]:
+def failures(report: ReportContent) -> Iterator[str]:
     """What to read first when a gate failed. The data comes first, since it can fail a model."""
     failed = [gate for gate in report.gates if not gate.passed]
     for gate in sorted(failed, key=lambda gate: list(_SUBJECTS).index(gate.kind)):
@@ -93,14 +93,14 @@ def failures(report: Report) -> Iterator[str]:
         yield from gate.segments
 
 
-def caveats(report: Report) -> Iterator[str]:
+def caveats(report: ReportContent) -> Iterator[str]:
     """The missing predictions, which must stand beside the numbers even in the shortest table."""
     for view, name, found in _tabled(report):
         if found.missing:
             yield f"{view.title}, {name}: {_missing(view, found)}."
 
 
-def warnings(report: Report) -> Iterator[str]:
+def warnings(report: ReportContent) -> Iterator[str]:
     """Those of each dataset, which its folds may repeat, and then those of each model."""
     notes = [(report.layout.name(d.dataset), note) for d in report.datasets for note in d.notes]
     for dataset, note in dict.fromkeys(notes):
@@ -145,32 +145,36 @@ def diagnosis(view: View, found: Diagnostics) -> str:
     return "; ".join(facts) + "."
 
 
-def provenance(report: Report) -> str:
+def provenance(report: ReportContent) -> str:
     made = report.provenance
     version = f"PySpark {made.spark_version}" if made.spark_version else ""
     tools = [f"sessrec-spark {made.tool_version}", made.engine and f"engine {made.engine}", version]
     return f"Made on {made.created:%Y-%m-%d %H:%M} UTC by {', '.join(filter(None, tools))}."
 
 
-def _tabled(report: Report) -> Iterator[tuple[View, str, Diagnostics]]:
+def _tabled(report: ReportContent) -> Iterator[tuple[View, str, Diagnostics]]:
     """The diagnostics of every model or run that is in some table, with its printed name."""
     for view in views(report):
         models = [*view.shown, *view.layout.ablation]
         runs = {run for model in models for run in view.runs.get(model, [model])}
-        yield from (
-            (view, view.layout.name(d.model), d) for d in view.diagnostics if d.model in runs
-        )
+        for found in view.diagnostics:
+            if found.model in runs:
+                yield view, view.layout.name(found.model), found
 
 
 def _read(found: DatasetInfo | Diagnostics) -> Iterator[str]:
     if found.rows is not None:
-        files = f" in {found.files:,} file{'s' * (found.files != 1)}" if found.files else ""
-        yield f"{found.rows:,} row{'s' * (found.rows != 1)}{files}"
+        files = f" in {_counted(found.files, 'file')}" if found.files else ""
+        yield _counted(found.rows, "row") + files
     if found.table_version is not None:
         yield f"version {found.table_version} of the table"
     if skipped := found.skipped_files:
-        more = len(skipped) - _MOST_SKIPPED
-        yield f"skipped {', '.join(skipped[:_MOST_SKIPPED])}" + f" and {more:,} more" * (more > 0)
+        named, more = ", ".join(skipped[:_MOST_SKIPPED]), len(skipped) - _MOST_SKIPPED
+        yield f"skipped {named} and {more:,} more" if more > 0 else f"skipped {named}"
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _missing(view: View, found: Diagnostics) -> str:

@@ -1,6 +1,7 @@
 """The report that the Python API returns."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from html import escape
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
@@ -8,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import validate
 from sessrec_spark.engine.choice import storage_for
-from sessrec_spark.reports import model, page, terminal
-from sessrec_spark.reports.layout import Layout
+from sessrec_spark.reports.folder import read_report, write_report
 from sessrec_spark.reports.merge import arrange, merge
-from sessrec_spark.reports.spreadsheets import as_frame
-from sessrec_spark.reports.store import read_report, write_report
+from sessrec_spark.reports.model import ReportContent
+from sessrec_spark.reports.paper_layout import PaperLayout
+from sessrec_spark.reports.render import page, terminal
+from sessrec_spark.reports.render.spreadsheets import as_frame
 from sessrec_spark.reports.view import for_people
 from sessrec_spark.storage.files import join
 from sessrec_spark.storage.outputs import require_folder_name, staged_output
@@ -28,7 +30,7 @@ class Report:
 
     def __init__(
         self,
-        content: model.Report,
+        content: ReportContent,
         write_scores: Callable[[str], None] | None = None,
         inputs: Sequence[str] = (),
     ) -> None:
@@ -74,7 +76,7 @@ class Report:
         `ablation` lists its variants. `metrics` chooses the columns, and `published=False` leaves
         out the papers' own figures. What you do not give stays as it was.
         """
-        chosen = validate(Layout, self.content.layout.model_dump() | layout, "the layout")
+        chosen = validate(PaperLayout, self.content.layout.model_dump() | layout, "the layout")
         return Report(arrange(self.content, chosen, k), self._write_scores, self._inputs)
 
     def save(
@@ -117,11 +119,11 @@ def open_report(path: str | PathLike[str], *, show_histories: bool = False) -> R
         else:
             for explanation in content.explanations:
                 explanation.cases = []
+    return Report(content, partial(_copy_folder, scores) if has_scores else None, [location])
 
-    def copy_scores(folder: str) -> None:
-        with storage_for([scores, folder]) as storage:
-            for file in storage.walk(scores):
-                with storage.local_copy(file.path) as copy:
-                    storage.upload(copy, folder + file.path.removeprefix(scores))
 
-    return Report(content, copy_scores if has_scores else None, [location])
+def _copy_folder(source: str, folder: str) -> None:
+    with storage_for([source, folder]) as storage:
+        for file in storage.walk(source):
+            with storage.local_copy(file.path) as copy:
+                storage.upload(copy, folder + file.path.removeprefix(source))

@@ -10,17 +10,17 @@ from typing import Any, TypeVar
 
 from sessrec_spark.core.text import printable
 from sessrec_spark.metrics.registry import LABELS
-from sessrec_spark.reports.layout import Layout
 from sessrec_spark.reports.model import (
     MEAN,
     Comparison,
     DatasetInfo,
     Diagnostics,
     MetricRow,
-    Report,
+    ReportContent,
     Scope,
     SegmentRow,
 )
+from sessrec_spark.reports.paper_layout import PaperLayout
 
 ScopeT = TypeVar("ScopeT", bound=Scope)
 
@@ -42,7 +42,7 @@ class Published:
 
 @dataclass(frozen=True)
 class View:
-    report: Report
+    report: ReportContent
     info: DatasetInfo
 
     def own(self, rows: Iterable[ScopeT]) -> list[ScopeT]:
@@ -50,7 +50,7 @@ class View:
         return [row for row in rows if row.scope == scope]
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> PaperLayout:
         return self.report.layout
 
     @property
@@ -179,7 +179,7 @@ class View:
         return f"[{self.number(low)}, {self.number(high)}]"
 
 
-def for_people(report: Report) -> Report:
+def for_people(report: ReportContent) -> ReportContent:
     """Return a copy to render, in which every control character is written as its escape."""
 
     def escaped(value: Any) -> Any:
@@ -189,15 +189,15 @@ def for_people(report: Report) -> Report:
             return list(map(escaped, value))
         return printable(value) if isinstance(value, str) else value
 
-    return Report.model_validate(escaped(report.model_dump()))
+    return ReportContent.model_validate(escaped(report.model_dump()))
 
 
-def views(report: Report) -> list[View]:
+def views(report: ReportContent) -> list[View]:
     """One for each dataset or fold that has results."""
     return [view for info in report.datasets if (view := View(report, info)).values]
 
 
-def headline_views(report: Report) -> list[View]:
+def headline_views(report: ReportContent) -> list[View]:
     """One for each dataset: a collection's is the mean of its folds."""
     return [view for view in views(report) if not view.is_fold]
 

@@ -10,8 +10,8 @@ from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.models.parameters import MAX_TOP
 from sessrec_spark.predictions.source import Reading
 from sessrec_spark.readers.log_format import OneOrMore
-from sessrec_spark.reports.layout import Layout
 from sessrec_spark.reports.model import MEAN, MetricRow
+from sessrec_spark.reports.paper_layout import PaperLayout
 
 REPORT = "report"
 
@@ -120,7 +120,7 @@ class DataGate(Settings):
         return self
 
 
-class ReportPlan(Layout):
+class ReportPlan(PaperLayout):
     k: int | None = None  # of the main table
     figures: bool = False
 

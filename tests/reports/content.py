@@ -34,7 +34,7 @@ def make_report(values, dataset="shop", p_holm=0.01, metrics=("hr", "mrr", "ndcg
         pair = {"dataset": dataset, "model_a": a, "model_b": b, "metric": "hr", "k": 20}
         return m.Comparison(difference=difference, **pair, **ends)
 
-    return m.Report(
+    return m.ReportContent(
         datasets=[m.DatasetInfo(dataset=dataset, path=dataset, **info)],
         metrics=[estimate(model, name, v) for model, v in values.items() for name in metrics],
         segments=[

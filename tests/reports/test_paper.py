@@ -6,7 +6,7 @@ import pytest
 
 import sessrec_spark as sr
 from sessrec_spark.reports import paper
-from sessrec_spark.reports.store import render
+from sessrec_spark.reports.folder import render
 from tests.reports.content import AWKWARD, TMALL, diagnostics, make_report
 
 VALUES = {"pop": 0.1, "mine": 0.5, "bare": 0.45, "sr": 0.3, "knn": 0.4}
@@ -122,3 +122,17 @@ def test_the_tables_and_figures_compile_and_fit_the_page(folder, tmp_path):
 
     assert "tmall-k.pdf" in log.replace("\n", "")
     assert "Overfull" not in log
+
+
+def test_the_page_and_the_files_show_the_same_picture(folder):
+    assert (folder / "figures/tmall-k.svg").read_text() in (folder / "report.html").read_text()
+
+
+def test_a_pdf_figure_embeds_its_font_and_is_the_same_each_time(folder, tmp_path):
+    sr.open_report(folder).save(tmp_path / "again", figures=True)
+
+    figure = (folder / "figures/tmall-popularity.pdf").read_bytes()
+
+    assert figure == (tmp_path / "again/figures/tmall-popularity.pdf").read_bytes()
+    assert b"/FontFile" in figure
+    assert b"/Type3" not in figure

@@ -38,11 +38,11 @@ def test_a_report_shows_itself_as_text_and_in_a_frame_that_runs_nothing():
     assert report._repr_html_().count("<") == 2
 
 
-def test_opening_and_saving_need_neither_spark_nor_matplotlib(tmp_path):
+def test_opening_and_saving_need_neither_spark_nor_typst(tmp_path):
     sr.Report(make_report({"a": 0.5})).save(tmp_path / "one")
     work = "sr.open_report(sys.argv[1]).save(sys.argv[1] + '-copy')"
     code = f"import sys, sessrec_spark as sr; {work}; print(*sys.modules)"
 
     loaded = subprocess.check_output([sys.executable, "-c", code, tmp_path / "one"], text=True)
 
-    assert not {"pyspark", "matplotlib", "scipy"} & set(loaded.split())
+    assert not {"pyspark", "typst", "scipy"} & set(loaded.split())

@@ -29,7 +29,7 @@ def devices(**values):
 def report(value=0.4, segments=(), **counts):
     pair = {"dataset": "shop", "model_a": "best", "model_b": "ours", "metric": "hr", "k": 20}
     found = {"dataset": "shop", "model": "ours", "path": "", "layout": "", "examples": 100}
-    return model.Report(
+    return model.ReportContent(
         datasets=[model.DatasetInfo(dataset="shop", path="")],
         metrics=[row(0.5, name="best"), row(value)],
         segments=segments,

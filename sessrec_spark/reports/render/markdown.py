@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterator
 
-from sessrec_spark.reports import paper, remarks, tables
+from sessrec_spark.reports import dataset_tables, paper, remarks
 from sessrec_spark.reports.grid import Cell, Grid
-from sessrec_spark.reports.model import Report
+from sessrec_spark.reports.model import ReportContent
 from sessrec_spark.reports.reasons import reasons
 from sessrec_spark.reports.view import View, views
 
 
-def render(report: Report) -> str:
+def render(report: ReportContent) -> str:
     parts = ["# Evaluation report", *(f"**{escape(line)}**" for line in remarks.failures(report))]
-    for grid in (tables.gates(report), *paper.leading_tables(report)):
+    for grid in (dataset_tables.gates(report), *paper.leading_tables(report)):
         parts += _section(grid, "##")
     parts += (f"> {escape(line)}" for line in [*remarks.caveats(report), *remarks.warnings(report)])
     for view in views(report):
@@ -29,13 +29,13 @@ def escape(text: str) -> str:
 
 
 def _dataset(view: View) -> Iterator[str]:
-    yield from _section(tables.results(view, view.ks), "##")
+    yield from _section(dataset_tables.results(view, view.ks), "##")
     yield escape(remarks.origin(view.info))
     yield "\n".join(
         f"- **{escape(view.layout.name(found.model))}**: {escape(remarks.diagnosis(view, found))}"
         for found in view.diagnostics
     )
-    for grid in tables.details(view):
+    for grid in dataset_tables.details(view):
         yield from _section(grid, "###")
     if nearest := next(reasons(view), None):  # the page has every rival
         yield from (f"### {escape(nearest.title)}", escape(nearest.summary))

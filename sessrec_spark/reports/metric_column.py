@@ -11,7 +11,7 @@ BETTER, WORSE = "*", "†"
 
 
 @dataclass(frozen=True)
-class Column:
+class MetricColumn:
     view: View
     metric: str
     k: int

@@ -5,7 +5,7 @@ import io
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from sessrec_spark.reports.model import Report
+from sessrec_spark.reports.model import ReportContent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +23,7 @@ _TYPES = dict.fromkeys(("ci_low", "ci_high", "p_value", "p_holm"), "float64")
 _TYPES |= dict.fromkeys(("wins", "losses", "ties"), "Int64")
 
 
-def as_csv(report: Report, table: str) -> str:
+def as_csv(report: ReportContent, table: str) -> str:
     text, names = io.StringIO(), COLUMNS[table].split(",")
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(names)
@@ -31,7 +31,7 @@ def as_csv(report: Report, table: str) -> str:
     return text.getvalue()
 
 
-def as_frame(report: Report, table: str) -> "pd.DataFrame":
+def as_frame(report: ReportContent, table: str) -> "pd.DataFrame":
     import pandas as pd
 
     names = COLUMNS[table].split(",")

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pylatexenc import latexencode
 
 from sessrec_spark.reports import paper, remarks
-from sessrec_spark.reports.column import BETTER, WORSE
 from sessrec_spark.reports.grid import LONGEST_CELL, Cell, Grid, paragraph
-from sessrec_spark.reports.model import Report
+from sessrec_spark.reports.metric_column import BETTER, WORSE
+from sessrec_spark.reports.model import ReportContent
 
 # Any other character needs a package or a font encoding, so it is shown by its code point.
 _PLAIN = re.compile(r"[\x00-\x7fÀ-ÿĀ-ž±µ·§Γ-ω\u2013-\u2019\u201c\u201d†…]")
@@ -36,7 +36,7 @@ def escape(text: str) -> str:
     return re.sub("-(?=-)", "-{}", _encode(" ".join(text.split())))
 
 
-def render(report: Report) -> dict[str, str]:
+def render(report: ReportContent) -> dict[str, str]:
     """Each table's file, by its name. What was irregular is said in the main one's caption."""
     main = paper.results(report, best="is in bold and the second is underlined")
     caption = [*remarks.failures(report), main.note]

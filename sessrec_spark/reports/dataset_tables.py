@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Iterator, Sequence
 
 from sessrec_spark.reports import remarks
-from sessrec_spark.reports.column import Column, mark_of
 from sessrec_spark.reports.grid import ABSENT, Cell, Grid, count, p_value, paragraph, words
-from sessrec_spark.reports.model import Comparison, Report, SegmentRow
+from sessrec_spark.reports.metric_column import MetricColumn, mark_of
+from sessrec_spark.reports.model import Comparison, ReportContent, SegmentRow
 from sessrec_spark.reports.view import PUBLISHED_K, View
 
 TEST_HEADER = ["95% interval", "p (Holm)"]
@@ -14,7 +14,7 @@ TEST_HEADER = ["95% interval", "p (Holm)"]
 
 def results(view: View, ks: Sequence[int]) -> Grid:
     """The main table: a row for each cut-off and model, with 95% intervals."""
-    by_k = {k: [Column(view, metric, k) for metric in view.main_metrics] for k in ks}
+    by_k = {k: [MetricColumn(view, metric, k) for metric in view.main_metrics] for k in ks}
     if len(ks) == 1:
         by_k = {k: [column for column in by_k[k] if column.measured] for k in ks}
     rows: list[list[Cell]] = []
@@ -24,7 +24,8 @@ def results(view: View, ks: Sequence[int]) -> Grid:
             parts[len(rows)] = ""
         for model in view.shown:
             if len(ks) == 1 or any(column.row(model) for column in columns):
-                labels = words(view.layout.name(model), *[str(k)] * (len(ks) > 1))
+                name = view.layout.name(model)
+                labels = words(name, str(k)) if len(ks) > 1 else words(name)
                 rows.append(labels + [column.cell(model, margin=True) for column in columns])
     every = [column for columns in by_k.values() for column in columns]
     header = [column.label for column in every]
@@ -35,7 +36,7 @@ def results(view: View, ks: Sequence[int]) -> Grid:
 
 
 def published(view: View) -> Grid:
-    columns = [Column(view, metric, PUBLISHED_K) for metric in ("hr", "mrr")]
+    columns = [MetricColumn(view, metric, PUBLISHED_K) for metric in ("hr", "mrr")]
     rows = [
         words(one.model, one.source) + [column.quotation(one.model) for column in columns]
         for one in view.published
@@ -46,7 +47,9 @@ def published(view: View) -> Grid:
 
 
 def other_metrics(view: View) -> Grid:
-    others = [Column(view, name, view.k) for name in view.metrics if name not in view.main_metrics]
+    others = [
+        MetricColumn(view, name, view.k) for name in view.metrics if name not in view.main_metrics
+    ]
     rows = [
         [Cell(view.layout.name(model)), *(column.cell(model, margin=True) for column in others)]
         for model in view.shown
@@ -84,7 +87,8 @@ def segment(view: View, name: str, most: int | None = None) -> Grid:
     """A row for each group of one segment, or for the `most` largest."""
     rows = [row for row in view.segments[name] if row.k == view.k]
     measured = dict.fromkeys(row.metric for row in rows)
-    wanted = ["pooled_recall"] * (name == "goal") + view.key_metrics  # OTTO's own metric
+    # Pooled recall is OTTO's own metric.
+    wanted = ["pooled_recall", *view.key_metrics] if name == "goal" else view.key_metrics
     metric = next((metric for metric in [*wanted, *measured] if metric in measured), "hr")
     groups: dict[str, dict[str, SegmentRow]] = {}
     for row in rows:
@@ -109,7 +113,7 @@ def details(view: View) -> Iterator[Grid]:
     return filter(None, [published(view), other_metrics(view), differences(view), *segments])
 
 
-def gates(report: Report) -> Grid:
+def gates(report: ReportContent) -> Grid:
     rows = [
         words("passed" if gate.passed else "FAILED", gate.kind, gate.description, gate.detail)
         for gate in report.gates

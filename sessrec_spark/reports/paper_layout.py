@@ -10,7 +10,7 @@ from sessrec_spark.core.settings import Settings, suggest
 from sessrec_spark.core.spelling import setting
 
 
-class Layout(Settings):
+class PaperLayout(Settings):
     """Models go by the names under which they were evaluated; `names` is only what is printed."""
 
     models: list[str] = Field(default_factory=list)  # those to show, in this order; by default all

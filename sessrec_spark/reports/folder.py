@@ -2,20 +2,18 @@
 
 import json
 
-from pydantic import ValidationError
-
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.core.text import printable_lines
-from sessrec_spark.reports import latex, markdown, page, spreadsheets
-from sessrec_spark.reports.model import FORMAT_VERSION, Report
+from sessrec_spark.reports.model import FORMAT_VERSION, ReportContent
+from sessrec_spark.reports.render import latex, markdown, page, spreadsheets
 from sessrec_spark.reports.view import for_people
 from sessrec_spark.storage.files import Storage, join
 
 JSON = "report.json"
 
 
-def read_report(storage: Storage, path: str) -> Report:
+def read_report(storage: Storage, path: str) -> ReportContent:
     file = path if path.endswith(".json") else join(path, JSON)
     remedy = f"Give a report folder, as {setting('evaluate()')} writes it"
     if storage.entry(file) is None:
@@ -25,15 +23,17 @@ def read_report(storage: Storage, path: str) -> Report:
         if content["format_version"] > FORMAT_VERSION:
             problem = f"format version {content['format_version']} is newer than {FORMAT_VERSION}"
             raise InputError(problem, "Upgrade sessrec-spark", file)
-        return Report.model_validate(content)
-    except (ValueError, KeyError, TypeError, RecursionError, ValidationError) as error:
+        return ReportContent.model_validate(content)
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError("it is damaged, or not a report", remedy, file) from error
 
 
-def write_report(storage: Storage, folder: str, content: Report, *, figures: bool = False) -> None:
+def write_report(
+    storage: Storage, folder: str, content: ReportContent, *, figures: bool = False
+) -> None:
     files = {name: text.encode() for name, text in render(content).items()}
     if figures:
-        from sessrec_spark.reports.figures import render as draw  # Matplotlib is slow to load
+        from sessrec_spark.reports.render.figures import render as draw  # loads Typst
 
         files |= draw(for_people(content))
         files["paper.tex"] = latex.document(n for n in files if n.endswith(".tex")).encode()
@@ -41,7 +41,7 @@ def write_report(storage: Storage, folder: str, content: Report, *, figures: boo
         storage.write_bytes(join(folder, name), data)
 
 
-def render(report: Report) -> dict[str, str]:
+def render(report: ReportContent) -> dict[str, str]:
     """Return the text of each file, by its name. Only the JSON keeps users' text exactly."""
     shown = for_people(report)
     return {

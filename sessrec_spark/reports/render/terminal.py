@@ -5,22 +5,21 @@ import sys
 from collections.abc import Iterable, Iterator
 from shutil import get_terminal_size
 
-from rich import box
-from rich.console import Console, RenderableType
+from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from sessrec_spark.core import console
-from sessrec_spark.reports import paper, remarks, tables
+from sessrec_spark.reports import dataset_tables, paper, remarks
 from sessrec_spark.reports.grid import Cell, Grid
-from sessrec_spark.reports.layout import Layout
-from sessrec_spark.reports.model import Report
+from sessrec_spark.reports.model import ReportContent
+from sessrec_spark.reports.paper_layout import PaperLayout
 from sessrec_spark.reports.view import View, for_people, headline_views, views
 
 _MOST_GROUPS = 20
 
 
-def show_report(report: Report) -> None:
+def show_report(report: ReportContent) -> None:
     report = for_people(report)
     for part in _parts(report):
         console.show(part)
@@ -28,15 +27,15 @@ def show_report(report: Report) -> None:
         console.warn(warning)
 
 
-def as_text(report: Report) -> str:
+def as_text(report: ReportContent) -> str:
     report, text = for_people(report), io.StringIO()
-    plain = Console(file=text, width=console.PIPED_WIDTH, color_system=None, force_jupyter=False)
+    plain = console.plain_console(file=text, force_terminal=False, force_jupyter=False)
     for part in [*_parts(report), *(f"warning: {line}" for line in remarks.warnings(report))]:
-        plain.print(part, markup=False, emoji=False, soft_wrap=isinstance(part, str))
+        plain.print(part, soft_wrap=isinstance(part, str))
     return text.getvalue().strip()
 
 
-def _parts(report: Report) -> Iterator[RenderableType]:
+def _parts(report: ReportContent) -> Iterator[RenderableType]:
     yield from remarks.failures(report)
     for grid in paper.leading_tables(report):
         yield from _table(grid)
@@ -45,25 +44,23 @@ def _parts(report: Report) -> Iterator[RenderableType]:
     else:
         for view in views(report):
             yield from _dataset(view)
-    yield from _table(tables.gates(report))
+    yield from _table(dataset_tables.gates(report))
 
 
 def _dataset(view: View) -> Iterator[RenderableType]:
     """A single fold is brief, since the mean follows."""
-    if view.is_fold:
-        yield from _table(tables.results(view, [view.k]), has_note=False)
-    else:
-        yield from _table(tables.results(view, view.ks))
+    ks = [view.k] if view.is_fold else view.ks
+    yield from _table(dataset_tables.results(view, ks), has_note=not view.is_fold)
     yield from filter(None, [remarks.origin(view.info)])
     for found in view.diagnostics:
         yield f"{view.layout.name(found.model)}: {remarks.diagnosis(view, found)}"
     if view.info.convention and not view.is_fold:
-        yield from _table(tables.other_metrics(view))
+        yield from _table(dataset_tables.other_metrics(view))
     for name in view.segments:
         if not view.has_built_in(name):  # only those that the user asked for
-            yield from _table(tables.segment(view, name, _MOST_GROUPS))
-    if view.layout == Layout():  # or else the paper's table has quoted them
-        yield from _table(tables.published(view))
+            yield from _table(dataset_tables.segment(view, name, _MOST_GROUPS))
+    if view.layout == PaperLayout():  # or else the paper's table has quoted them
+        yield from _table(dataset_tables.published(view))
 
 
 def _table(grid: Grid, *, has_note: bool = True) -> Iterator[RenderableType]:
@@ -71,7 +68,8 @@ def _table(grid: Grid, *, has_note: bool = True) -> Iterator[RenderableType]:
         yield from ("", grid.title)
         for piece in _pieces(grid):
             yield from (_rich_table(piece), "")
-        yield from [grid.note] if grid.note and has_note else []
+        if grid.note and has_note:
+            yield grid.note
 
 
 def _pieces(grid: Grid) -> Iterable[Grid]:
@@ -83,10 +81,8 @@ def _pieces(grid: Grid) -> Iterable[Grid]:
 
 
 def _rich_table(grid: Grid) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for at, (top, name) in enumerate(grid.full_header):
-        title = Text(f"{top}\n{name}".strip())
-        table.add_column(title, justify="left" if at < grid.labels else "right", overflow="fold")
+    header = [f"{top}\n{name}".strip() for top, name in grid.full_header]
+    table = console.empty_table(header, grid.labels)
     has_marks = [any(cell.mark for cell in column) for column in zip(*grid.rows, strict=True)]
     for at, row in enumerate(grid.rows):
         if at in grid.parts:

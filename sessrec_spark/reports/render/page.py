@@ -1,0 +1,29 @@
+"""`report.html`: one file that needs no network and runs no script."""
+
+from functools import cache
+from importlib import resources
+
+from jinja2 import Environment, StrictUndefined, Template
+
+from sessrec_spark.reports import charts, dataset_tables, paper, remarks
+from sessrec_spark.reports.model import ReportContent
+from sessrec_spark.reports.reasons import reasons
+from sessrec_spark.reports.render import svg
+from sessrec_spark.reports.view import views
+
+
+def render(report: ReportContent) -> str:
+    return _template().render(
+        report=report, views=sorted(views(report), key=lambda view: view.is_fold)
+    )
+
+
+@cache
+def _template() -> Template:
+    source = (resources.files(__package__) / "page.html.jinja").read_text("utf-8")
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.globals.update(paper=paper, dataset_tables=dataset_tables, remarks=remarks)
+    environment.globals.update(reasons=reasons, charts=charts, svg=svg)
+    return environment.from_string(source)
