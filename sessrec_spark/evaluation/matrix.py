@@ -7,23 +7,26 @@ from itertools import chain
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.blocks import Block
-from sessrec_spark.evaluation.examples import targets_of
+from sessrec_spark.engine.materialising import collect_in_order
+from sessrec_spark.evaluation.examples import Examples, targets_of
 from sessrec_spark.evaluation.index import Index
 from sessrec_spark.evaluation.items import SAY_IDS, Items
 from sessrec_spark.evaluation.truth import Truth
 from sessrec_spark.metrics.kernel import holds_fractions
 from sessrec_spark.predictions import matrices
 from sessrec_spark.predictions.columns import Expected
-from sessrec_spark.predictions.keys import BY_ROW, ID
+from sessrec_spark.predictions.keys import BY_ROW, ID, Key
 from sessrec_spark.predictions.matrices import Matrix
 from sessrec_spark.predictions.reading import CODE, Recognised, recognise, with_code
 from sessrec_spark.predictions.source import Reading
+from sessrec_spark.predictions.values import renest
 from sessrec_spark.readers.tables import open_parts
 
 ALL_SCORES = "all scores"
@@ -35,16 +38,21 @@ def recognise_matrix(
     reading: Reading,
     truth: Truth,
     expected: Expected,
-    examples: int,
-    index: Callable[[], Index],
+    examples: Examples | int,
+    key: Key | Callable[[], Index],
 ) -> Recognised:
+    """Read a matrix as predictions. `key.id` is the examples' column that numbers its rows.
+
+    Give the `Examples` and a `Key`. A count and an index serve only the callers of `lists`.
+    """
+    count = examples if isinstance(examples, int) else examples.count
     if reading.ids is None:
         raise InputError("a matrix does not say what its entries are", SAY_IDS, matrix.path)
     if expected.types[col.EXAMPLE_ID] != "long":
         problem = "row i of a matrix is example i, and the truth's example ids are text"
         raise InputError(problem, "Number them from 0, or give a keyed table", matrix.path)
-    if matrix.rows != examples:
-        problem = f"it has {matrix.rows:,} rows, and the truth has {examples:,} examples"
+    if matrix.rows != count:
+        problem = f"it has {matrix.rows:,} rows, and the truth has {count:,} examples"
         remedy = "Give one row for each example, and check that the file is of this split"
         raise InputError(problem, remedy, matrix.path)
     if not _holds_scores(matrix, reading, truth):
@@ -58,7 +66,12 @@ def recognise_matrix(
         raise InputError("a column's number cannot be a text id", SAY_IDS, matrix.path)
     counts = Counter[str]()
     sign = -1 if reading.best_score == "lowest" else 1
-    parts = _ranked(matrix, sign, truth.items(reading.ids), index(), max(truth.options.k), counts)
+    items = truth.items(reading.ids)
+    if isinstance(key, Key):
+        in_order = _targets_in_order(examples, key, items)
+    else:
+        in_order = (block.rows for block in key().blocks.order_by(CODE).to_driver())
+    parts = _ranked(matrix, sign, items, in_order, max(truth.options.k), counts)
     table = open_parts(
         truth.engine, (first := next(parts)).schema, chain([first], parts), matrix.path, ""
     )
@@ -79,6 +92,8 @@ def recognise_matrix(
         ALL_SCORES,
         "a NumPy matrix of all scores, keyless",
         notes=tuple(notes),
+        read_rows=lambda records: (pa.table(records.fields), np.ones(len(records), bool)),
+        no_rows=first.schema.empty_table(),
     )
 
 
@@ -99,13 +114,33 @@ def _holds_scores(matrix: Matrix, reading: Reading, truth: Truth) -> bool:
     raise InputError("its whole numbers could be items or scores", remedy, matrix.path)
 
 
+def _targets_in_order(examples: Examples, key: Key, items: Items) -> Iterator[pa.Table]:
+    """Bring the targets and any prefixes to the driver, as the matrix names and orders them."""
+    names = [
+        name for name in (col.TARGET, col.TARGETS, col.PREFIX) if name in examples.frame.columns
+    ]
+    # An id that is no row's number is refused by the join. Here it must only not span many parts.
+    row = F.least(F.greatest(F.col(key.id), F.lit(-1)), F.lit(examples.count))
+    for part in collect_in_order(examples.frame.select(row.alias(ID), *names), ID, step=2**18):
+        named = {}
+        for name in names:
+            raw = ragged.whole(part[name])
+            is_list = name != col.TARGET
+            named[name] = renest(items.named(raw.flatten()), raw) if is_list else items.named(raw)
+        yield pa.table(named)
+
+
 def _ranked(
-    matrix: Matrix, sign: int, items: Items, index: Index, depth: int, counts: Counter[str]
+    matrix: Matrix,
+    sign: int,
+    items: Items,
+    in_order: Iterator[pa.Table],
+    depth: int,
+    counts: Counter[str],
 ) -> Iterator[pa.Table]:
     """The matrix passes the driver once, a chunk at a time, beside the targets of its rows."""
     columns = items.columns_of(matrix.width, matrix.path)
-    in_order = (block.rows for block in index.blocks.order_by(CODE).to_driver())
-    held = index.empty
+    held = next(in_order)
     for start, chunk in matrix.chunks():
         while len(held) < len(chunk):
             held = pa.concat_tables([held, next(in_order)])

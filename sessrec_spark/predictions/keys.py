@@ -14,16 +14,15 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.predictions import values
 from sessrec_spark.predictions.columns import REQUEST_ID, SESSION_GOAL, USER_ID, Roles, name_it
 from sessrec_spark.predictions.layouts import Layout
+from sessrec_spark.predictions.schema import DETAIL, ID, SERVED_AT
 from sessrec_spark.readers.records import Records, as_text
 from sessrec_spark.readers.text import plain_name
 from sessrec_spark.readers.time_text import likely_formats
 from sessrec_spark.readers.values import EARLIEST_MICROS, to_time_range, to_times
 
-ID, DETAIL = "id", "detail"  # a key's columns, on either side of the join
 MIRRORED_ID = "mirrored_id"  # the example's number if each session ran the other way
 GOAL_NUMBER = "goal_number"
 ASKED_AT = "asked_at"  # the time of the prefix's last click
-SERVED_AT = "served_at"  # the time of a list whose key is not its time
 
 _KEY_NAME = re.compile(r".*(id|idx|index|key|row|user|number)|indexlevel0")
 _TIME_NAME = re.compile(r"(time|timestamp|_at|\bts|_ts)$", re.IGNORECASE)

@@ -113,7 +113,8 @@ def row_per_item(roles: Roles) -> Layout | None:
         if col.SCORE in records.fields:
             items = finish.without_excluded(items, records.fields[col.SCORE])
         ranks = values.read_ids(records, col.RANK, records.fields[order], "long")
-        return {col.ITEM_ID: items, col.SCORE: pc.negate(ranks.cast(pa.float64(), safe=False))}
+        order_ = pc.negate(ranks.cast(pa.float64(), safe=False))
+        return {col.ITEM_ID: items, col.SCORE: order_, col.RANK: ranks}
 
     return Layout(f"{order}s", f"a row per item with its {order}", columns, read, given)
 

@@ -1,7 +1,7 @@
 """A table of predictions in any layout, as blocks of keys and lists."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
@@ -20,8 +22,22 @@ from sessrec_spark.engine.blocks import MAX_KEYS, Block, Blocks, hashes
 from sessrec_spark.metrics.ranking import Lists
 from sessrec_spark.predictions import values
 from sessrec_spark.predictions.columns import Expected, Roles
+from sessrec_spark.predictions.grouping import group_parts, is_too_long, nest_rows
+from sessrec_spark.predictions.items import Items
 from sessrec_spark.predictions.keys import DETAIL, ID, SERVED_AT, Key, recognise_key
 from sessrec_spark.predictions.layouts import Layout, recognise_layout
+from sessrec_spark.predictions.schema import (
+    EMPTY_ENTRIES,
+    FIRST_RANK,
+    HAS_REPEATS,
+    IS_DOUBLED,
+    IS_OTHER_FOLD,
+    LABEL,
+    MIXED,
+    MODEL,
+    ROWS,
+)
+from sessrec_spark.readers.expansion import MAX_LIST
 from sessrec_spark.readers.records import Records, as_text
 from sessrec_spark.readers.sources import Convert, Source
 from sessrec_spark.readers.tables import Table
@@ -31,10 +47,6 @@ if TYPE_CHECKING:
     from sessrec_spark.predictions.source import Reading
 
 CODE = "code"  # ID as an integer: itself, or a hash of its text
-IS_DOUBLED = "is_doubled"  # an example's rows are those of two lists
-FIRST_RANK = "first_rank"  # the lowest that an example's rows state; -1 if their ranks have a gap
-
-LABEL = "label_"  # and a name in `by`: the list's value in that column
 
 _VARIANT = "variant"  # of the model; or of the item, if it varies within a list
 _MODEL_COLUMNS = (
@@ -95,6 +107,50 @@ class Recognised:
     guessed_time: str | None = None  # as in `Keying`
     variant: str = ""  # the table's name for that column
 
+    read_rows: Callable[[Records], tuple[pa.Table, Mask]] | None = None
+    no_rows: pa.Table | None = None
+    model_columns: dict[str, str] = field(default_factory=dict)  # the table's name for each role
+
+    def frame(self, items: Items) -> DataFrame:
+        """Return a row for each list, in the columns that `predictions/schema.py` describes.
+
+        `items` is `truth.items(ids)`. Nothing is read until the frame is used. After one use, call
+        `first_fault` if a row has `is_bad`, and else `source.account(sum of rows, 0)`.
+        """
+        has_padding = self._has_padding(items)
+        rows = self._read(items, has_padding)
+        if self.layout not in ("scores", "ranks"):
+            return rows
+        return group_parts(rows, items, by_rank=self.layout == "ranks", has_padding=has_padding)
+
+    def mixtures(self) -> dict[str, Column]:
+        """Return an aggregate of `frame` for each model column, by the table's name for it.
+
+        It is true if the column has several values. It needs the columns `model_*` and `mixed_*`.
+        """
+        found = {}
+        for role, name in self.model_columns.items():
+            varies = F.min(MODEL + role) != F.max(MODEL + role)
+            if self.layout in ("scores", "ranks"):
+                is_mixed = F.count_if(F.col(MIXED + role)) > 0
+                varies = varies & ~is_mixed if role == _VARIANT else varies | is_mixed
+            found[name] = varies
+        return dict(sorted(found.items()))
+
+    def _has_padding(self, items: Items) -> bool:
+        names = [name for name in (col.ITEMS, col.ITEM_ID) if name in self.no_rows.column_names]
+        kinds = [values.element_type(self.no_rows[name].type) for name in names]
+        return kinds == [pa.int64()] and items.has_padding
+
+    def _read(self, items: Items, has_padding: bool) -> DataFrame:
+        ties = items if items.tie_order else None
+        finish = partial(_finish, self.layout, ties, has_padding)
+        schema = finish(self.no_rows).schema
+        schema = pa.schema([*schema, (col.IS_BAD, pa.bool_()), (IS_OTHER_FOLD, pa.bool_())])
+        return self.source.frame(
+            partial(_read_lists, self.read_rows, finish, self.no_rows, schema), schema
+        )
+
     def lists(self) -> Blocks:
         """A row for each list: CODE, ID, perhaps DETAIL, and ITEMS or the target's RANK."""
         blocks, by_rank = self.source.read(self.convert), self.layout == "ranks"
@@ -109,7 +165,51 @@ class Recognised:
         return met.map(lambda rows: _whole_lists(rows, by_rank))
 
     def first_fault(self) -> InputError:
+        if self.layout in ("scores", "ranks"):
+            parts = self._read(Items("raw"), False)
+            lists = parts.groupBy([name for name in parts.columns if name in (ID, DETAIL)])
+            if found := lists.agg(is_too_long().alias("long")).where("long").orderBy(ID).first():
+                problem = f"a list is longer than the limit of {MAX_LIST:,} entries"
+                remedy = "Cut each list to the entries that matter"
+                return InputError(problem, remedy, self.source.path, f"key {found[ID]}")
         return self.source.first_fault(self.convert)
+
+
+def _read_lists(read_rows, finish, no_rows, schema, records: Records) -> pa.Table:  # type: ignore[no-untyped-def]
+    rows, is_wanted = read_rows(records)
+    is_bad = records.is_bad
+    lists = finish(no_rows if is_bad.any() else rows if is_wanted.all() else rows.filter(is_wanted))
+    no = np.zeros(len(lists), bool)
+    lists = ragged.with_columns(lists, {col.IS_BAD: no, IS_OTHER_FOLD: no})
+    lists = lists.select(schema.names).cast(schema)
+    if others := len(records) if is_bad.any() else int((~is_wanted).sum()):
+        rest = {ROWS: others, col.IS_BAD: bool(is_bad.any()), IS_OTHER_FOLD: not is_bad.any()}
+        lists = pa.concat_tables([lists, pa.Table.from_pylist([rest], schema)])
+    return lists
+
+
+def _finish(layout: str, ties: Items | None, has_padding: bool, rows: pa.Table) -> pa.Table:
+    if layout in ("scores", "ranks"):
+        return nest_rows(rows, ties)
+    columns = {ROWS: np.ones(len(rows), np.int64)}
+    if col.ITEMS in rows.column_names:
+        given = ragged.whole(rows[col.ITEMS])
+        lists = Lists.of(given, rows[col.SCORES] if col.SCORES in rows.column_names else None)
+        if lists.scores is not None:
+            lists = lists.keep(lists.scores > -np.inf)
+            if layout != "session-rec":
+                lists = lists.best_first(ties and ties.tie_order)
+        lists = lists.without_padding() if has_padding else lists
+        if lists.scores is not None:
+            columns[col.SCORES] = ragged.nest(lists.scores, lists.sizes)
+        flat = (
+            pc.if_else(lists.is_empty, None, lists.items) if lists.is_empty.any() else lists.items
+        )
+        offsets = pa.array(lists.starts, pa.int32())
+        columns[col.ITEMS] = pa.ListArray.from_arrays(offsets, flat, mask=given.is_null())
+        columns[HAS_REPEATS], _ = lists.keep(~lists.is_empty).repeats()
+        columns[EMPTY_ENTRIES] = ragged.count_each(lists.is_empty, lists.sizes)
+    return ragged.with_columns(rows, columns)
 
 
 def recognise(
@@ -129,6 +229,20 @@ def recognise(
     labels = _label_columns(table, layout)
     kept = {name: role for name in by for role in labels if plain_name(role) == plain_name(name)}
     is_long, readers = layout.is_long, (keying.read, layout.read)
+
+    models = {role: name for role, name in labels.items() if role not in kept.values()}
+
+    def read_rows(records: Records) -> tuple[pa.Table, Mask]:
+        if split_id:
+            _reject_other_splits(records, split_id)
+        is_wanted = fold.rows_of(records) if fold else np.ones(len(records), bool)
+        rows = {name: v for read in readers for name, v in read(records).items()}
+        rows |= {LABEL + n: as_text(records.fields[role]).fill_null("") for n, role in kept.items()}
+        rows |= {MODEL + role: as_text(records.fields[role]) for role in models}
+        return pa.table(rows), is_wanted
+
+    empty = {role: pa.array([], table.type_of(name)) for role, name in (columns | labels).items()}
+    no_rows, _ = read_rows(Records(empty, np.arange(0), list, 0))
 
     def convert(records: Records) -> Block:
         if split_id:
@@ -161,6 +275,9 @@ def recognise(
         has_times=col.TIME in keying.columns and not keying.guessed_time,
         guessed_time=keying.guessed_time,
         variant=labels.get(_VARIANT, ""),
+        read_rows=read_rows,
+        no_rows=no_rows,
+        model_columns=models,
     )
 
 

@@ -1,0 +1,157 @@
+"""Turning a row per item into a row per list.
+
+A kernel nests the rows of a list that lie together, so that they travel as one. The engine then
+groups these parts by their key and sorts each list, and a join on that key needs no other shuffle.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.core import ragged
+from sessrec_spark.metrics.ranking import PADDING
+from sessrec_spark.predictions.items import Items
+from sessrec_spark.predictions.schema import (
+    DETAIL,
+    EMPTY_ENTRIES,
+    FIRST_RANK,
+    HAS_REPEATS,
+    ID,
+    IS_DOUBLED,
+    IS_OTHER_FOLD,
+    LABEL,
+    MIXED,
+    MODEL,
+    ROWS,
+    SERVED_AT,
+)
+from sessrec_spark.readers.expansion import MAX_LIST
+
+VARIANT = "variant"  # of the model; or of the item, if it varies within a list
+
+_ENTRIES = "entries"
+_ORDER = "order"  # the first field of an entry: its rank or its score
+
+
+def nest_rows(rows: pa.Table, ties: Items | None) -> pa.Table:
+    """Nest each run of rows with one key, as entries that sort into the order of their list."""
+    names = rows.column_names
+    shared = _key(names) + [name for name in names if name.startswith(MODEL)]
+    filled = {name: rows[name].fill_null("") for name in shared if name.startswith(MODEL)}
+    is_first = ragged.run_starts(ragged.with_columns(rows, filled), *shared)
+    sizes = ragged.run_sizes(is_first)
+    parts = {ROWS: sizes}
+    if SERVED_AT in names:
+        parts[SERVED_AT] = np.maximum.reduceat(rows[SERVED_AT].to_numpy(), np.flatnonzero(is_first))
+    entries = _entries(rows, ties)
+    if col.SCORE in names and (is_excluded := rows[col.SCORE].to_numpy() == -np.inf).any():
+        entries, sizes = entries.filter(~is_excluded), sizes - ragged.count_each(is_excluded, sizes)
+    parts[_ENTRIES] = ragged.nest(entries, sizes)
+    return ragged.with_columns(rows.select(shared).filter(is_first), parts)
+
+
+def _entries(rows: pa.Table, ties: Items | None) -> pa.StructArray:
+    items = ragged.whole(rows[col.ITEM_ID])
+    if col.RANK in rows.column_names:
+        fields = {_ORDER: rows[col.RANK]}
+    else:
+        scores = rows[col.SCORE].to_numpy()
+        # Adding or taking from 0 turns -0.0 into 0.0, which some engines sort apart.
+        fields = {_ORDER: 0 + scores if ties and ties.ties_descend else 0 - scores}
+        if ties:
+            raw = ties.raw(items)
+            tie = raw.cast(pa.string()) if ties.ties_descend else raw
+            fields |= {"is_unknown": pc.is_null(raw), "tie": tie}
+    return ragged.whole(pa.table(fields | {col.ITEM_ID: items}).combine_chunks().to_struct_array())
+
+
+def group_parts(parts: DataFrame, items: Items, *, by_rank: bool, has_padding: bool) -> DataFrame:
+    """Put together the parts that `nest_rows` made of each list, in the predictions' schema."""
+    descends = items.ties_descend and not by_rank
+    lists = parts.groupBy(_key(parts.columns)).agg(
+        F.sort_array(F.flatten(F.collect_list(_ENTRIES)), asc=not descends).alias(_ENTRIES),
+        F.sum(ROWS).alias(ROWS),
+        (F.max(col.IS_BAD) | is_too_long()).alias(col.IS_BAD),
+        F.min(IS_OTHER_FOLD).alias(IS_OTHER_FOLD),
+        *_descriptions(parts.columns),
+    )
+    entries = F.when(F.col(ID).isNotNull() & ~F.col(col.IS_BAD), F.col(_ENTRIES))
+    lists = lists.withColumn(_ENTRIES, entries)
+    lists = lists.withColumn(col.ITEMS, F.transform(_ENTRIES, lambda entry: entry[col.ITEM_ID]))
+    if by_rank:
+        lists = _with_rank_marks(lists)
+    else:
+        sign = 1 if descends else -1
+        lists = lists.withColumn(col.SCORES, F.transform(_ENTRIES, lambda one: one[_ORDER] * sign))
+    lists = lists.drop(_ENTRIES)
+    lists = _without_padding(lists) if has_padding else lists
+    listed = F.array_compact(col.ITEMS)
+    marks = {
+        HAS_REPEATS: F.size(F.array_distinct(listed)) < F.size(listed),
+        EMPTY_ENTRIES: (F.size(col.ITEMS) - F.size(listed)).cast("long"),
+    }
+    lists = lists.withColumns(marks)
+    if by_rank:
+        return lists
+    is_doubled = F.when(F.col(HAS_REPEATS), _has_every_item_twice(listed)).otherwise(False)
+    return lists.withColumn(IS_DOUBLED, is_doubled)
+
+
+def is_too_long() -> Column:
+    """Return the aggregate that says whether a list has more rows than the limit."""
+    return F.sum(F.when(F.col(ID).isNotNull(), F.col(ROWS)).otherwise(0)) > MAX_LIST
+
+
+def _key(names: list[str]) -> list[str]:
+    """Return the columns in which all rows of one list agree."""
+    return [name for name in names if name in (ID, DETAIL) or name.startswith(LABEL)]
+
+
+def _descriptions(names: list[str]) -> list[Column]:
+    """Return the aggregates of a list's time and model columns."""
+    found = [F.max(SERVED_AT).alias(SERVED_AT)] if SERVED_AT in names else []
+    for name in names:
+        if name.startswith(MODEL):
+            role = name.removeprefix(MODEL)
+            value = F.coalesce(name, F.lit("")) if role == VARIANT else F.col(name)
+            found += [F.min(name).alias(name), (F.min(value) != F.max(value)).alias(MIXED + role)]
+    return found
+
+
+def _with_rank_marks(lists: DataFrame) -> DataFrame:
+    ranks = F.transform(_ENTRIES, lambda entry: entry[_ORDER])
+    first, last = F.array_min(ranks), F.array_max(ranks)
+    has_gap = last.cast("double") - first >= F.size(_ENTRIES)
+    marks = {
+        FIRST_RANK: F.when(has_gap, -1).otherwise(first),
+        IS_DOUBLED: F.size(F.array_distinct(ranks)) < F.size(_ENTRIES),
+    }
+    return lists.withColumns(marks)
+
+
+def _without_padding(lists: DataFrame) -> DataFrame:
+    """Drop the padding at each list's end. Before an item, padding is an empty place."""
+    is_item = F.transform(col.ITEMS, lambda item: ~item.eqNullSafe(PADDING))
+    last_item = F.array_position(F.reverse(is_item), True)
+    length = F.when(last_item > 0, F.size(col.ITEMS) - last_item + 1).otherwise(0).cast("int")
+    cut = {col.ITEMS: F.transform(col.ITEMS, lambda item: F.when(item != PADDING, item))}
+    if col.SCORES in lists.columns:
+        cut[col.SCORES] = F.col(col.SCORES)
+    is_padded = F.array_contains(col.ITEMS, PADDING)
+    return lists.withColumns(
+        {
+            name: F.when(is_padded, F.slice(values, 1, length)).otherwise(F.col(name))
+            for name, values in cut.items()
+        }
+    )
+
+
+def _has_every_item_twice(items: Column) -> Column:
+    """In a sorted list, only an item that comes twice has both an even and an odd place."""
+    distinct = F.size(F.array_distinct(items))
+    even = F.filter(F.sort_array(items), lambda _, place: place % 2 == 0)
+    odd = F.filter(F.sort_array(items), lambda _, place: place % 2 == 1)
+    return (distinct > 1) & (F.size(F.array_intersect(even, odd)) == distinct)
