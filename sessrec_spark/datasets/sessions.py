@@ -1,6 +1,6 @@
 """Sessions in Arrow: a row for each, with its clicks in list columns. And the tables they give."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -20,9 +20,9 @@ IN_TRAIN = "in_train"  # how many of a test session's first clicks are in train 
 # The positions that end an example. Without these columns: all but the first.
 FIRST_TARGET = "first_target"
 LAST_TARGET = "last_target"
+FIRST_EXAMPLE = "first_example"  # the `example_id` of a test session's first example
 
 PREFIX_CLICKS_AT_ONCE = 2_000_000
-TIMESTAMP = pa.timestamp("us", "UTC")
 
 Change = Callable[[pa.Table], pa.Table]
 
@@ -33,10 +33,6 @@ def lengths(sessions: pa.Table) -> Integers:
 
 def times(sessions: pa.Table) -> Integers:
     return ragged.flat(sessions[TIMES]).to_numpy()
-
-
-def indexed(sessions: pa.Table, first: int) -> pa.Table:
-    return with_column(sessions, col.SESSION_INDEX, np.arange(len(sessions)) + first)
 
 
 def with_column(table: pa.Table, name: str, values: object) -> pa.Table:
@@ -105,75 +101,41 @@ def with_target_range(sessions: pa.Table, first: Integers, last: Integers) -> pa
     return with_column(with_column(sessions, FIRST_TARGET, first), LAST_TARGET, last)
 
 
-def example_counts(sessions: pa.Table) -> Integers:
-    first, last = target_range(sessions)
-    return np.maximum(last - first + 1, 0)
-
-
-def is_target(sessions: pa.Table) -> Mask:
-    """For each click, whether it ends an example."""
-    sizes, counts = lengths(sessions), example_counts(sessions)
-    before = np.where(counts > 0, target_range(sessions)[0], sizes)
-    runs = np.stack([before, counts, sizes - before - counts], axis=1).ravel()
-    return np.repeat(np.tile([False, True, False], len(sizes)), runs)
-
-
-def click_rows(sessions: pa.Table) -> pa.Table:
-    """The rows of `train/` or `test/`, for sessions that have their index."""
-    sizes, names = lengths(sessions), sessions.column_names
-    owner = ragged.owners(sizes)
-    times = ragged.flat(sessions[TIMES]) if TIMES in names else pa.nulls(len(owner), pa.int64())
-    columns = {
-        col.SESSION_ID: sessions[col.SESSION_ID].take(owner),
-        col.SESSION_INDEX: sessions[col.SESSION_INDEX].take(owner),
-        col.POSITION: ragged.positions(sizes).astype(np.int32),
-        col.ITEM_ID: ragged.flat(sessions[ITEMS]),
-        col.TIME: times.cast(TIMESTAMP),
-        col.IS_TARGET: is_target(sessions),
-    }
-    return pa.table(columns | ({EVENT: ragged.flat(sessions[EVENT])} if EVENT in names else {}))
-
-
 def example_rows(
-    sessions: pa.Table, first_id: int, order: col.ExampleOrder, max_prefix: int | None
+    sessions: pa.Table,
+    first_id: int,
+    order: col.ExampleOrder,
+    max_prefix: int | None,
+    carried: Sequence[str] = (),
 ) -> Iterator[pa.Table]:
-    """The rows of `examples/` with one target each, a bounded number at a time."""
-    counts = example_counts(sessions)
+    """Yield the rows of `examples/` with one target each, a bounded number at a time.
+
+    They are numbered from each session's `first_example`, or without that column from `first_id`.
+    An example gets the kept lists' values at its prefix's last click, and the values of the
+    `carried` lists at its target.
+    """
     first, last = target_range(sessions)
+    counts = np.maximum(last - first + 1, 0)
     owner, place = ragged.owners(counts), ragged.positions(counts)
     position = last[owner] - place if order == "longest-first" else first[owner] + place
-    targets = ragged.flat(sessions[ITEMS]).take(ragged.offsets(lengths(sessions))[owner] + position)
-    return prefix_rows(sessions, owner, position, {col.TARGET: targets}, first_id, max_prefix)
-
-
-def prefix_rows(
-    sessions: pa.Table,
-    owner: Integers,
-    position: Integers,
-    answers: Mapping[str, pa.Array],
-    first_id: int,
-    max_prefix: int | None,
-) -> Iterator[pa.Table]:
-    """Examples, numbered from `first_id`, of the clicks before each `position` of each `owner`."""
     ends = ragged.offsets(lengths(sessions))[owner] + position
     sizes = position if max_prefix is None else np.minimum(position, max_prefix)
+    ids = np.arange(len(owner)) + first_id
+    if FIRST_EXAMPLE in sessions.column_names:
+        ids = sessions[FIRST_EXAMPLE].to_numpy()[owner] + place
     items = ragged.flat(sessions[ITEMS])
+    kept = [name for name in sessions.column_names if name.startswith(KEPT)]
     for part in ragged.batches(sizes, PREFIX_CLICKS_AT_ONCE):
         columns = {
-            col.EXAMPLE_ID: np.arange(part.start, part.stop) + first_id,
+            col.EXAMPLE_ID: ids[part],
             col.SESSION_ID: sessions[col.SESSION_ID].take(owner[part]),
             col.POSITION: position[part].astype(np.int32),
             col.PREFIX: clicks_before(items, ends[part], sizes[part]),
+            col.TARGET: items.take(ends[part]),
         }
-        columns |= {name: values[part] for name, values in answers.items()}
-        kept = kept_values(sessions, ends[part] - 1)
-        yield pa.table(columns | {name.removeprefix(KEPT): one for name, one in kept.items()})
-
-
-def kept_values(sessions: pa.Table, clicks: Integers) -> dict[str, pa.Array]:
-    """The log's own columns, as they are on these clicks."""
-    names = [name for name in sessions.column_names if name.startswith(KEPT)]
-    return {name: ragged.flat(sessions[name]).take(clicks) for name in names}
+        columns |= {name: ragged.flat(sessions[name]).take(ends[part]) for name in carried}
+        columns |= {name: ragged.flat(sessions[name]).take(ends[part] - 1) for name in kept}
+        yield pa.table(columns)
 
 
 def clicks_before(items: pa.Array, ends: Integers, sizes: Integers) -> pa.ListArray:

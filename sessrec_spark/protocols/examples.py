@@ -1,67 +1,93 @@
 """Which examples a test session gives, under a protocol's `[examples]` table."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from functools import partial
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.core import ragged
-from sessrec_spark.core.ragged import Integers, Mask
 from sessrec_spark.datasets import sessions as ses
+from sessrec_spark.datasets.writer import column_named
+from sessrec_spark.engine.tasks import map_tables, schema_of
 from sessrec_spark.protocols.definition import Examples, Protocol
+from sessrec_spark.protocols.session_frames import target_count, target_range, with_target_range
 
 
-def choose_targets(sessions: pa.Table, rules: Examples) -> pa.Table:
-    first, last = ses.target_range(sessions)
+def choose_targets(sessions: DataFrame, rules: Examples) -> DataFrame:
+    """Narrow each session's targets to the first or the last, if the rules ask for that."""
+    first, last = target_range(sessions)
     if rules.targets == "last":
-        return ses.with_target_range(sessions, np.maximum(first, last), last)
-    if rules.targets == "first":
-        return ses.with_target_range(sessions, first, np.minimum(first, last))
-    return sessions
+        first = F.greatest(first, last)
+    elif rules.targets == "first":
+        last = F.least(first, last)
+    return with_target_range(sessions, first, last)
 
 
-def count_examples(sessions: pa.Table, rules: Examples) -> int:
-    if rules.targets != "set":
-        return int(ses.example_counts(sessions).sum())
-    return int(ragged.changes(_targets(sessions, rules)[0]).sum())
+def example_count(sessions: DataFrame, rules: Examples) -> Column:
+    """Return the number of examples that a session gives."""
+    if rules.targets == "set":
+        return F.size(_target_sets(sessions, rules))
+    return target_count(sessions)
 
 
-def example_rows(sessions: pa.Table, first_id: int, protocol: Protocol) -> Iterator[pa.Table]:
-    """The rows of `examples/`, numbered from `first_id`, a bounded number at a time."""
+def example_rows(sessions: DataFrame, protocol: Protocol, carried: Sequence[str] = ()) -> DataFrame:
+    """Return the rows of `examples/`, numbered from each session's `first_example`.
+
+    An example with one target also gets that click's value in each of the `carried` lists.
+    """
     rules = protocol.examples
-    if rules.targets != "set":
-        return ses.example_rows(sessions, first_id, protocol.order.examples, rules.max_prefix)
-    questions, items = _targets(sessions, rules)
-    is_first = ragged.changes(questions)
-    owner, goal = np.divmod(questions[is_first], len(rules.goals) or 1)
-    answers = {col.TARGETS: ragged.nest(items, ragged.run_sizes(is_first))}
+    if rules.targets == "set":
+        return _examples_with_sets(sessions, rules)
+    # A kernel bounds what is built at once, where `explode` would copy a session for each target.
+    kernel = partial(
+        ses.example_rows,
+        first_id=0,
+        order=protocol.order.examples,
+        max_prefix=rules.max_prefix,
+        carried=carried,
+    )
+    given, reader = schema_of(sessions), protocol.reader
+    lists = [*carried, *map(col.kept, reader.keep)]
+    values = [pa.field(name, given.field(name).type.value_type) for name in lists]
+    schema = pa.schema([*col.examples_schema(reader.session_type, reader.item_type), *values])
+    return map_tables(sessions, kernel, schema)
+
+
+def _examples_with_sets(sessions: DataFrame, rules: Examples) -> DataFrame:
+    asked = sessions.select("*", F.posexplode(_target_sets(sessions, rules)).alias("number", "set"))
+    position = F.col(ses.FIRST_TARGET).cast("int")
+    size = F.least(position, F.lit(rules.max_prefix)) if rules.max_prefix else position
+    kept = [name for name in sessions.columns if name.startswith(ses.KEPT)]
+    return asked.select(
+        (F.col(ses.FIRST_EXAMPLE) + F.col("number")).alias(col.EXAMPLE_ID),
+        col.SESSION_ID,
+        position.alias(col.POSITION),
+        F.slice(ses.ITEMS, position - size + 1, size).alias(col.PREFIX),
+        "set.*",
+        *(F.get(column_named(name), position - 1).alias(name) for name in kept),
+    )
+
+
+def _target_sets(sessions: DataFrame, rules: Examples) -> Column:
+    """Return an array with the distinct targets of each goal that a session has any for."""
+    first, count = target_range(sessions)[0].cast("int"), target_count(sessions).cast("int")
     if rules.goals:
-        answers[col.GOAL] = pa.array(list(rules.goals)).take(goal)
-    position = ses.target_range(sessions)[0][owner]
-    return ses.prefix_rows(sessions, owner, position, answers, first_id, rules.max_prefix)
+        later = F.slice(F.arrays_zip(ses.ITEMS, ses.EVENT), first + 1, count)
+        targets = {goal: _of_goal(later, goal, which) for goal, which in rules.goals.items()}
+    else:
+        targets = {"": F.slice(ses.ITEMS, first + 1, count)}
+    sets = [
+        F.struct(
+            F.sort_array(F.array_distinct(one)).alias(col.TARGETS), F.lit(goal).alias(col.GOAL)
+        )
+        for goal, one in targets.items()
+    ]
+    return F.filter(F.array(*sets), lambda one: F.size(one[col.TARGETS]) > 0)
 
 
-def _targets(sessions: pa.Table, rules: Examples) -> tuple[Integers, pa.Array]:
-    """The distinct targets in order, each with a number that stands for its session and goal."""
-    sizes = ses.lengths(sessions)
-    owner, is_target = ragged.owners(sizes), ses.is_target(sessions)
-    goal = np.zeros(len(owner), np.int64)
-    if rules.goals:
-        events = ragged.flat(sessions[ses.EVENT])
-        goal = pc.fill_null(pc.index_in(events, pa.array(list(rules.goals))), -1).to_numpy()
-        is_target &= goal >= 0
-        for number in (at for at, which in enumerate(rules.goals.values()) if which == "next"):
-            is_target &= ~_all_but_first(is_target & (goal == number), owner)
-    questions = owner * (len(rules.goals) or 1) + goal
-    pairs = pa.table({"question": questions, "item": ragged.flat(sessions[ses.ITEMS])})
-    pairs = pairs.filter(is_target).group_by(pairs.column_names, use_threads=False).aggregate([])
-    pairs = pairs.sort_by([("question", "ascending"), ("item", "ascending")])
-    return pairs["question"].to_numpy(), ragged.whole(pairs["item"])
-
-
-def _all_but_first(chosen: Mask, owner: Integers) -> Mask:
-    later = chosen.copy()
-    later[chosen] = ~ragged.changes(owner[chosen])
-    return later
+def _of_goal(clicks: Column, goal: str, which: str) -> Column:
+    chosen = F.filter(clicks, lambda click: click[ses.EVENT] == goal)
+    items = F.transform(chosen, lambda click: click[ses.ITEMS])
+    return F.slice(items, 1, 1) if which == "next" else items

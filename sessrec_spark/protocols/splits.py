@@ -2,25 +2,24 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from math import ceil
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
-from sessrec_spark.core.tally import Tally
 from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.datasets.manifest import Step
-from sessrec_spark.engine.blocks import Blocks, total
-from sessrec_spark.protocols.catalog import catalog, catalog_and_tally, with_support_of
+from sessrec_spark.engine.materialising import materialise
+from sessrec_spark.engine.tasks import map_tables, schema_of, union
+from sessrec_spark.protocols import session_frames as frames
+from sessrec_spark.protocols.catalog import catalog, with_support_of
 from sessrec_spark.protocols.definition import Protocol
-from sessrec_spark.protocols.examples import choose_targets, count_examples
-from sessrec_spark.protocols.ordering import Weight, numbered, sort_block
+from sessrec_spark.protocols.examples import choose_targets, example_count
 from sessrec_spark.protocols.pipeline import Filtered
 from sessrec_spark.protocols.splitters.base import Cut
-from sessrec_spark.protocols.steps import Sessions
 from sessrec_spark.protocols.times import Extent
 
 _EXAMPLES_BEFORE = "examples_before"
@@ -29,152 +28,123 @@ _VALIDATION_INDEX = "validation_index"
 
 @dataclass(frozen=True)
 class Split:
+    """The two sides of a split, with a row for each session, and the candidate items."""
+
     protocol: Protocol
-    train: Blocks  # sessions with their `session_index`
-    train_extent: Extent
-    test: Blocks  # sessions in order, within blocks and across their keys
-    test_extents: dict[int, Extent]  # by block
+    train: DataFrame  # with `session_index`
+    test: DataFrame
     items: pa.Table
     steps: list[Step]
-    validation: "Validation | None" = None
-
-    @property
-    def empty_side(self) -> str | None:
-        if not self.train_extent.examples:
-            return "train"
-        return None if any(one.examples for one in self.test_extents.values()) else "test"
+    empty_side: str | None  # "train" or "test", if it gives no example
+    validation: "Split | None" = None
 
     def numbered_as(self, items: pa.Table) -> "Split":
         """Return this validation split with the main split's items, and its own supports."""
         return replace(self, items=with_support_of(items, self.items))
 
 
-@dataclass(frozen=True)
-class Validation:
-    split: Split
-    train_of: ses.Change  # makes a block of its train from a block of the main split's
-
-
 def split_at(filtered: Filtered, cut: Cut, protocol: Protocol) -> Split:
-    """The protocol's split at one cut, with its fraction of train and its validation split."""
-    order = protocol.order.session_columns
-    train, whole = _measured(filtered.sessions.map(lambda rows: sort_block(cut.train(rows), order)))
-    test = _test_side(filtered.sessions, filtered.extent, whole, cut, protocol)
-    extent, all_items = whole, None
-    if (denominator := protocol.fraction.denominator) > 1:
-        train = numbered(train, order, {_EXAMPLES_BEFORE: ses.example_counts})
-        all_items, dropped = catalog(train), whole.examples - whole.examples // denominator
-        shorter = train.map(partial(_without_first, examples=dropped, protocol=protocol))
-        train, extent = _measured(shorter)
-    wanted = protocol.split.validation and extent.examples
-    inner = protocol.split.validation_cut(train, extent) if wanted else None
-    train = numbered(train, order, {_VALIDATION_INDEX: _is_in_train(inner)} if inner else {})
+    """Make the protocol's split at one cut, with its fraction of train and its validation split."""
+    order, denominator = protocol.order.session_columns, protocol.fraction.denominator
+    train, all_items = cut.train(filtered.sessions), None
+    extent = whole = Extent.of_frame(train)
+    if denominator > 1:
+        weights = {_EXAMPLES_BEFORE: frames.target_count(train)}
+        train = frames.numbered(train, whole.sessions, order, weights)
+        all_items = catalog(train)
+        train = _without_first(train, whole.examples - whole.examples // denominator, protocol)
+        extent = Extent.of_frame(train)
+
+    is_wanted = protocol.split.validation and extent.examples
+    inner = protocol.split.validation_cut(train, extent) if is_wanted else None
+    weights = {_VALIDATION_INDEX: inner.is_train.cast("int")} if inner else {}
+    train = frames.numbered(train, extent.sessions, order, weights)
     items = catalog(train) if all_items is None else with_support_of(all_items, catalog(train))
-    split = _with_test(train, whole, test, items, protocol)
+
+    split = _with_test(train, whole, cut.name, cut.test(filtered.sessions), items, protocol)
     if denominator > 1:
         name, last = f"Keep the last 1/{denominator} of the train examples", split.steps[-1]
         clicks = last.clicks - whole.clicks + extent.clicks
-        sessions = (last.sessions or 0) - whole.sessions + extent.sessions
-        split.steps.append(Step(name=name, clicks=clicks, sessions=sessions))
-    validation = _validation(train, extent, inner, items, protocol) if inner else None
-    return replace(split, train_extent=extent, validation=validation)
+        left = (last.sessions or 0) - whole.sessions + extent.sessions
+        split.steps.append(Step(name=name, clicks=clicks, sessions=left))
+    if not extent.examples:
+        return replace(split, empty_side="train")
+    return replace(split, validation=_validation(split, extent, inner)) if inner else split
 
 
 def given_split(
-    train: Blocks, test: Blocks, protocol: Protocol, items: pa.Table | None = None
+    train: DataFrame, test: DataFrame, protocol: Protocol, items: pa.Table | None = None
 ) -> Split:
-    """A split whose sides are given as sessions. Items are numbered from train, unless given."""
-    order = protocol.order.session_columns
-    train, extent = _measured(train.map(partial(sort_block, order=order)))
-    train = numbered(train, order, {})
-    read = Sessions.anew(test).step("Read the files", lambda rows: rows)
-    return _with_test(train, extent, read, catalog(train) if items is None else items, protocol)
+    """Make a split whose sides are given. Items are numbered from train, unless given too."""
+    extent = Extent.of_frame(train)
+    train = frames.numbered(train, extent.sessions, protocol.order.session_columns, {})
+    items = catalog(train) if items is None else items
+    test = test.withColumn(ses.IN_TRAIN, F.lit(0))
+    return _with_test(train, extent, "Read the files", test, items, protocol)
 
 
-def _measured(sessions: Blocks) -> tuple[Blocks, Extent]:
-    cached = Sessions.anew(sessions).count(lambda rows: Tally(Extent.of(rows))).blocks.cache()
-    return cached, cached.tally()[Extent]
-
-
-def _test_side(
-    sessions: Blocks, whole: Extent, train: Extent, cut: Cut, protocol: Protocol
-) -> Sessions:
-    """It is told its likely size, so that it is gathered in no more blocks than it needs."""
-    share = 1 if protocol.split.shares_sessions else 1 - train.clicks / whole.clicks
-    blocks = replace(sessions, count=max(ceil(sessions.count * share), 1))
-    return Sessions.anew(blocks).step(cut.name, cut.test)
+def _validation(main: Split, extent: Extent, cut: Cut) -> Split | None:
+    """Cut the main split's train again. Return None if it is too short to give up a test period."""
+    train = cut.train(main.train).withColumn(col.SESSION_INDEX, F.col(_VALIDATION_INDEX))
+    test = cut.test(main.train)
+    split = _with_test(train, Extent.of_frame(train), cut.name, test, catalog(train), main.protocol)
+    first = Step(name="The train set", clicks=extent.clicks, sessions=extent.sessions)
+    split.steps.insert(0, first)
+    return None if split.empty_side else split.numbered_as(main.items)
 
 
 def _with_test(
-    train: Blocks, extent: Extent, test: Sessions, items: pa.Table, protocol: Protocol
+    train: DataFrame,
+    extent: Extent,
+    name: str,
+    test: DataFrame,
+    items: pa.Table,
+    protocol: Protocol,
 ) -> Split:
-    def measure(rows: pa.Table) -> Tally:
-        return Tally(replace(Extent.of(rows), examples=count_examples(rows, protocol.examples)))
-
+    """Clean the test sessions, and count what each step leaves of both sides."""
+    test = materialise(test)
+    after = {name: test}
     if protocol.split.unseen_items == "drop":
-        known = ragged.whole(items[col.ITEM_ID])
-        name = "Drop test clicks on items absent from train"
-        test = test.step(name, partial(_with_items, items=known))
-    for name, change in protocol.split.test_steps().items():
-        test = test.step(name, change)
-    test = test.step("Drop test sessions with under 2 clicks", _with_examples)
-    blocks = test.map(partial(choose_targets, rules=protocol.examples)).blocks
-    # Only test sessions move again, so that the examples are stored in their order.
-    blocks = (blocks.cache() if blocks.count > 1 else blocks).order_by(
-        *protocol.order.session_columns
-    )
-    ordered = Sessions(blocks).count(measure).blocks.cache()
-    tallies = ordered.tallies()
-    steps = test.steps(total(tallies.values()))
-    for step in steps:
-        step.clicks += extent.clicks
-        step.sessions = (step.sessions or 0) + extent.sessions
-    extents = {key: tally[Extent] for key, tally in tallies.items()}
-    return Split(protocol, train, extent, ordered, extents, items, steps)
+        kernel = partial(_with_items, items=ragged.whole(items[col.ITEM_ID]))
+        test = materialise(map_tables(test, kernel, schema_of(test)))
+        after["Drop test clicks on items absent from train"] = test
+    for step, change in protocol.split.test_steps().items():
+        after[step] = test = materialise(change(test))
+    test = choose_targets(test.where(frames.target_count(test) > 0), protocol.examples)
+    after["Drop test sessions with under 2 clicks"] = test
+
+    counts = [_counts(frame, number, protocol) for number, frame in enumerate(after.values())]
+    rows = sorted(union(counts).fillna(0).collect())
+    steps = [
+        Step(name=step, clicks=extent.clicks + row.clicks, sessions=extent.sessions + row.sessions)
+        for step, row in zip(after, rows, strict=True)
+    ]
+    sides = {"train": extent.examples, "test": rows[-1].examples}
+    empty_side = next((side for side, examples in sides.items() if not examples), None)
+    return Split(protocol, train, test, items, steps, empty_side)
 
 
-def _validation(
-    train: Blocks, extent: Extent, cut: Cut, main_items: pa.Table, protocol: Protocol
-) -> Validation | None:
-    """None if train is too short to give up a test period."""
-
-    def train_of(sessions: pa.Table) -> pa.Table:
-        index = sessions[_VALIDATION_INDEX]
-        return cut.train(ragged.with_columns(sessions, {col.SESSION_INDEX: index}))
-
-    inner = train.map(train_of)
-    items, tally = catalog_and_tally(
-        Sessions.anew(inner).count(lambda rows: Tally(Extent.of(rows))).blocks
-    )
-    test = _test_side(train, extent, tally[Extent], cut, protocol)
-    split = _with_test(inner, tally[Extent], test, items, protocol)
-    split.steps.insert(
-        0, Step(name="The train set", clicks=extent.clicks, sessions=extent.sessions)
-    )
-    return None if split.empty_side else Validation(split.numbered_as(main_items), train_of)
-
-
-def _is_in_train(cut: Cut) -> Weight:
-    return lambda sessions: np.sign(cut.sides(sessions).train)
+def _counts(test: DataFrame, step: int, protocol: Protocol) -> DataFrame:
+    """Count the test sessions' own clicks. What one has in common with train is counted there."""
+    return test.agg(
+        F.sum(frames.length() - F.col(ses.IN_TRAIN)).alias("clicks"),
+        F.count_if(F.col(ses.IN_TRAIN) == 0).alias("sessions"),
+        F.sum(example_count(test, protocol.examples)).alias("examples"),
+    ).select(F.lit(step).alias("step"), "*")
 
 
 def _with_items(sessions: pa.Table, items: pa.Array) -> pa.Table:
-    if not len(sessions):
-        return sessions
     is_known = pc.is_in(ragged.flat(sessions[ses.ITEMS]), items)
     return ses.keep_clicks(sessions, ragged.as_mask(is_known))
 
 
-def _with_examples(sessions: pa.Table) -> pa.Table:
-    return ses.keep_sessions(sessions, ses.example_counts(sessions) > 0)
-
-
-def _without_first(sessions: pa.Table, examples: int, protocol: Protocol) -> pa.Table:
+def _without_first(train: DataFrame, examples: int, protocol: Protocol) -> DataFrame:
     """Drop that many of train's first examples."""
-    counts = ses.example_counts(sessions)
-    lost = np.clip(examples - sessions[_EXAMPLES_BEFORE].to_numpy(), 0, counts)
-    first, last = ses.target_range(sessions)
+    lost = F.greatest(examples - F.col(_EXAMPLES_BEFORE), F.lit(0))
+    first, last = frames.target_range(train)
     # The cut may fall inside a session, which stays whole but ends fewer examples.
     if protocol.order.examples == "longest-first":
-        return _with_examples(ses.with_target_range(sessions, first, last - lost))
-    return _with_examples(ses.with_target_range(sessions, first + lost, last))
+        train = frames.with_target_range(train, first, last - lost)
+    else:
+        train = frames.with_target_range(train, first + lost, last)
+    return train.where(frames.target_count(train) > 0)

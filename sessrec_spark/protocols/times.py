@@ -2,19 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
-import numpy as np
-import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from sessrec_spark.core import ragged
-from sessrec_spark.core.ragged import Integers
-from sessrec_spark.core.tally import Additive
-from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.datasets.sessions import DATE, TIMES
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+from sessrec_spark.protocols.session_frames import length, target_count
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
@@ -23,7 +16,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class Extent(Additive):
+class Extent:
     """How much a set of sessions holds, and when. A session's date is, as a rule, its end."""
 
     sessions: int = 0
@@ -34,50 +27,13 @@ class Extent(Additive):
     last_date: int = -NEVER
 
     @classmethod
-    def of(cls, rows: pa.Table) -> "Extent":
-        counts = len(rows), int(ses.lengths(rows).sum()), int(ses.example_counts(rows).sum())
-        if not len(rows) or TIMES not in rows.column_names:
-            return cls(*counts)
-        dates = rows[DATE].to_numpy()
-        return cls(*counts, int(ses.times(rows).min()), int(dates.min()), int(dates.max()))
-
-    @classmethod
-    def of_frame(cls, sessions: "DataFrame") -> "Extent":
+    def of_frame(cls, sessions: DataFrame) -> "Extent":
         """Measure a DataFrame of sessions, in one aggregate."""
-        from pyspark.sql import functions as F  # protocols load without Spark
-
-        size = F.size(ses.ITEMS)
-        examples = size - 1
-        if ses.FIRST_TARGET in sessions.columns:
-            examples = F.greatest(F.col(ses.LAST_TARGET) - F.col(ses.FIRST_TARGET) + 1, F.lit(0))
-        measures = [F.count("*"), F.sum(size), F.sum(examples)]
+        measures = [F.count("*"), F.sum(length()), F.sum(target_count(sessions))]
         if TIMES in sessions.columns:
             measures += [F.min(F.array_min(TIMES)), F.min(DATE), F.max(DATE)]
         [found] = sessions.agg(*measures).collect()
         return cls(*found) if found[0] else cls()
-
-    def __add__(self, other: "Extent") -> "Extent":
-        return Extent(
-            self.sessions + other.sessions,
-            self.clicks + other.clicks,
-            self.examples + other.examples,
-            min(self.first_click, other.first_click),
-            min(self.first_date, other.first_date),
-            max(self.last_date, other.last_date),
-        )
-
-
-def clicks_until(sessions: pa.Table, time: int) -> Integers:
-    """How many clicks of each session are at or before `time`."""
-    before = ragged.offsets((ses.times(sessions) <= time).astype(np.int64))
-    return np.diff(before[ragged.offsets(ses.lengths(sessions))])
-
-
-def date_by_last_click(sessions: pa.Table) -> pa.Table:
-    if TIMES not in sessions.column_names:
-        return sessions
-    firsts = ragged.offsets(ses.lengths(sessions))[:-1]
-    return ses.with_column(sessions, DATE, np.maximum.reduceat(ses.times(sessions), firsts))
 
 
 def to_micros(moment: datetime) -> int:

@@ -1,13 +1,12 @@
-"""Fingerprints are made of Spark's own hashes, though the tasks compute them."""
+"""Fingerprints are the same on every engine, and in every release."""
 
 import random
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from pyspark.sql import functions as F
 
-from sessrec_spark.datasets.fingerprint import Fingerprint, xxhash64
+from sessrec_spark.datasets.writer import fingerprint, summarise
+from sessrec_spark.engine.tasks import from_tables
 
 
 def every_type(count=150):
@@ -35,22 +34,20 @@ def every_type(count=150):
     )
 
 
+def fingerprint_of(*parts):
+    frame = from_tables(parts, parts[0].schema)
+    return fingerprint(summarise(frame, frame.columns))
+
+
 @pytest.mark.conformance
-def test_hashes_equal_the_engines_for_every_type(spark, tmp_path):
+def test_every_type_and_no_rows_keep_the_fingerprints_that_were_stored(engine):
+    assert fingerprint_of(every_type()) == "90be2ceff7c44afb"
+    assert fingerprint_of(every_type()[:0]) == "65fab4aba64fb0d1"
+
+
+def test_a_fingerprint_ignores_order_and_parts_but_no_value(engine):
     rows = every_type()
-    pq.write_table(rows, tmp_path / "rows.parquet")
-    choices = [*(["long", name] for name in rows.column_names), rows.column_names]
+    whole = fingerprint_of(rows)
 
-    frame = spark.read.parquet(str(tmp_path / "rows.parquet"))
-    theirs = frame.select(*(F.xxhash64(*one).alias(f"h{at}") for at, one in enumerate(choices)))
-
-    ours = [xxhash64(rows.select(names).columns).tolist() for names in choices]
-    assert sorted(zip(*ours, strict=True)) == sorted(map(tuple, theirs.collect()))
-
-
-def test_a_fingerprint_ignores_order_and_parts_but_no_value():
-    rows = every_type()
-    whole = str(Fingerprint.of(rows))
-
-    assert str(Fingerprint.of(rows[70:]) + Fingerprint() + Fingerprint.of(rows[:70])) == whole
-    assert str(Fingerprint.of(rows[1:]) + Fingerprint.of(rows[1:2])) != whole
+    assert fingerprint_of(rows[70:], rows[:70]) == whole
+    assert fingerprint_of(rows[1:], rows[1:2]) != whole

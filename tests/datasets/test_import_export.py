@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sessrec_spark import InputError
-from sessrec_spark.datasets import chains, pickles
+from sessrec_spark.datasets import pickles
 from sessrec_spark.datasets.manifest import Counts
 from sessrec_spark.datasets.published import published_splits
+from sessrec_spark.protocols.importing import chains
 from sessrec_spark.storage.files import Storage
 from tests import helpers
 

@@ -115,7 +115,8 @@ def dataset(spark, tmp_path_factory):
 
 
 @pytest.mark.conformance
-def test_examples_and_lists_come_in_order_from_many_files(spark, tmp_path):
+def test_examples_and_lists_come_in_order_from_many_files(spark, configure, tmp_path):
+    configure({"spark.sessrec.blockBytes": 400_000})
     rng = random.Random(0)
     long = {session: rng.choices(range(1, 50), k=900) for session in range(100, 130)}
     files = write_table(tmp_path / "train.txt", TRAIN), write_table(tmp_path / "test.txt", long)

@@ -5,10 +5,9 @@ import random
 from datetime import UTC, datetime, timedelta
 
 import pandas as pd
-import pyarrow as pa
 import pytest
+from pyspark.sql import functions as F
 
-from sessrec_spark.datasets.fingerprint import xxhash64
 from tests import helpers
 from tests.conftest import ENGINE
 from tests.helpers import DAY
@@ -114,14 +113,14 @@ def test_unsorted_diginetica_ignores_the_timeframe(prepare):
         ),
     ],
 )
-def test_context_tree_protocols_test_on_the_last_tenth(prepare, protocol, settings, clean):
+def test_context_tree_protocols_test_on_the_last_tenth(spark, prepare, protocol, settings, clean):
     clicks = random_clicks(3, days=10)
 
     dataset = prepare(table_lines(clicks), protocol, *settings, validation=protocol == "news")
 
     def last_tenth(sessions):
-        ends, ties = plain.ends(sessions), xxhash64([pa.array(list(sessions))]).tolist()
-        dates = {s: (ends[s], tie) for s, tie in zip(sessions, ties, strict=True)}
+        ends, ids = plain.ends(sessions), spark.createDataFrame([[s] for s in sessions], ["id"])
+        dates = {s: (ends[s], tie) for s, tie in ids.select("id", F.xxhash64("id")).collect()}
         cut = sorted(dates.values())[len(sessions) * 9 // 10]
         return plain.split(sessions, dates, lambda date: date < cut, lambda date: date >= cut)
 

@@ -3,52 +3,52 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-import numpy as np
-import pyarrow as pa
 from pydantic import Field
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 
-from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.settings import Settings
 from sessrec_spark.datasets import sessions as ses
-from sessrec_spark.protocols.times import Extent, date_by_last_click
-
-if TYPE_CHECKING:
-    from sessrec_spark.engine.blocks import Blocks
+from sessrec_spark.datasets.writer import column_named
+from sessrec_spark.protocols import session_frames as frames
+from sessrec_spark.protocols.times import Extent
 
 Days = Annotated[float, Field(gt=0, le=36_500)]
-
-
-@dataclass(frozen=True)
-class Sides:
-    """For each session, how many of its first clicks go to each side. Both may have some."""
-
-    train: Integers
-    test: Integers
-    first_target: Integers | int = 1  # the test clicks before this position are only a prefix
+SessionStep = Callable[[DataFrame], DataFrame]
 
 
 @dataclass(frozen=True)
 class Cut:
+    """Expressions that say which side each session goes to. It may go to both, or to neither."""
+
     name: str  # of its step in the manifest
-    sides: Callable[[pa.Table], Sides]
+    is_train: Column
+    is_test: Column
+    train_clicks: Column | None = None  # how many of its first clicks train gets; by default all
+    first_target: Column | None = None  # earlier test clicks are only a prefix; by default 1
 
-    def train(self, sessions: pa.Table) -> pa.Table:
-        sizes = self.sides(sessions).train
-        train = ses.keep_first(sessions, sizes)
-        return (
-            train
-            if (ses.lengths(sessions) == sizes)[sizes > 0].all()
-            else date_by_last_click(train)
+    def train(self, sessions: DataFrame) -> DataFrame:
+        """Return the train sessions. Those of a cut inside sessions are dated by their new end."""
+        train = sessions.where(self.is_train)
+        if self.train_clicks is None:
+            return train
+        first, last = frames.target_range(train)
+        lists = [name for name, kind in train.dtypes if kind.startswith("array")]
+        train = train.withColumn(ses.IN_TRAIN, self.train_clicks)
+        train = frames.with_target_range(train, first, F.least(last, F.col(ses.IN_TRAIN) - 1))
+        train = train.withColumns(
+            {name: F.slice(column_named(name), 1, F.col(ses.IN_TRAIN)) for name in lists}
         )
+        return train.withColumn(ses.DATE, F.array_max(ses.TIMES)) if ses.TIMES in lists else train
 
-    def test(self, sessions: pa.Table) -> pa.Table:
-        sides = self.sides(sessions)
-        first = np.broadcast_to(sides.first_target, len(sessions))
-        sessions = ses.with_target_range(sessions, first, sides.test - 1)
-        shared = np.minimum(sides.train, sides.test)
-        return ses.keep_first(ses.with_column(sessions, ses.IN_TRAIN, shared), sides.test)
+    def test(self, sessions: DataFrame) -> DataFrame:
+        """Return the test sessions, with their targets and how many clicks train has of each."""
+        shared = frames.length() if self.train_clicks is None else self.train_clicks
+        first = F.lit(1) if self.first_target is None else self.first_target
+        test = frames.with_target_range(sessions.where(self.is_test), first, frames.length() - 1)
+        return test.withColumn(ses.IN_TRAIN, F.when(self.is_train, shared).otherwise(0))
 
 
 class Splitter(Settings):
@@ -67,21 +67,21 @@ class Splitter(Settings):
     validation: bool = True
 
     @abstractmethod
-    def cuts(self, sessions: "Blocks", extent: Extent) -> list[Cut]:
-        """One cut, or one for each fold."""
+    def cuts(self, sessions: DataFrame, extent: Extent) -> list[Cut]:
+        """Return one cut, or one for each fold."""
 
-    def validation_cut(self, train: "Blocks", extent: Extent) -> Cut:
-        """How to cut a validation split from train. By default, by the same rule."""
+    def validation_cut(self, train: DataFrame, extent: Extent) -> Cut:
+        """Return the cut of a validation split from train. By default it follows the same rule."""
         return self.cuts(train, extent)[0]
 
-    def test_steps(self) -> dict[str, ses.Change]:
-        """Further changes to the test sessions, by the names of their steps."""
+    def test_steps(self) -> dict[str, SessionStep]:
+        """Return further changes to the test sessions, by the names of their steps."""
         return {}
 
     def window(self, *, counts_items: bool) -> tuple[int | None, int | None] | None:
-        """The first and last time that must be read, if the split's dates say so."""
+        """Return the first and last time that must be read, if the split's dates say so."""
         return None
 
     def notes(self) -> list[str]:
-        """Warnings on fields that have no effect, or another than it seems."""
+        """Return warnings on fields that have no effect, or another than it seems."""
         return []

@@ -3,29 +3,24 @@
 import re
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import UTC, datetime
 from math import ceil
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-import pyarrow as pa
 from pydantic import Field, ValidationError, ValidationInfo, WrapValidator, model_validator
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.settings import TimeZone
-from sessrec_spark.datasets.fingerprint import xxhash64
-from sessrec_spark.datasets.sessions import DATE, lengths
-from sessrec_spark.protocols.splitters.base import Cut, Days, Sides, Splitter
+from sessrec_spark.datasets.sessions import DATE
+from sessrec_spark.protocols import session_frames as frames
+from sessrec_spark.protocols.splitters.base import Cut, Days, Splitter
 from sessrec_spark.protocols.times import DAY, NEVER, SECOND, Extent, show_time, to_micros
-
-if TYPE_CHECKING:
-    from sessrec_spark.engine.blocks import Blocks
 
 MOMENT_FORMS = "a date like 2026-03-10, or a time like 2026-03-10T06:00:00 or 2026-03-10T06:00:00Z"
 _LATE_DAYS = 2
-_TIE = "tie"
 
 OnCut = Literal["test", "train", "drop"]
 
@@ -47,18 +42,15 @@ Moment = Annotated[datetime, WrapValidator(_to_moment)]
 
 def cut_at(at: int, on_cut: OnCut, start: int = -NEVER, stop: int = NEVER) -> Cut:
     """Sessions dated from `start` to `stop` inclusive are train before `at`, and test after."""
-
-    def sides(sessions: pa.Table) -> Sides:
-        dates = sessions[DATE].to_numpy()
-        sizes = lengths(sessions) * ((start <= dates) & (dates <= stop))
-        is_train = dates <= at if on_cut == "train" else dates < at
-        is_test = dates >= at if on_cut == "test" else dates > at
-        return Sides(sizes * is_train, sizes * is_test)
-
-    dropped = ["outside the window"] * ((start, stop) != (-NEVER, NEVER))
-    dropped += ["on the cut"] * (on_cut == "drop")
+    date, dropped = F.col(DATE), []
+    is_train = date.between(start, min(stop, at if on_cut == "train" else at - 1))
+    is_test = date.between(max(start, at if on_cut == "test" else at + 1), stop)
+    if (start, stop) != (-NEVER, NEVER):
+        dropped.append("outside the window")
+    if on_cut == "drop":
+        dropped.append("on the cut")
     also = f", drop sessions {' or '.join(dropped)}" if dropped else ""
-    return Cut(f"Cut at {show_time(at)}{also}", sides)
+    return Cut(f"Cut at {show_time(at)}{also}", is_train, is_test)
 
 
 class _ByDate(Splitter):
@@ -66,14 +58,14 @@ class _ByDate(Splitter):
     on_cut: OnCut = "test"
 
     @abstractmethod
-    def start_of_last_part(self, sessions: "Blocks", extent: Extent) -> int:
+    def start_of_last_part(self, sessions: DataFrame, extent: Extent) -> int:
         """Where a test period of this split's size begins, if it ends with these sessions."""
 
-    def cuts(self, sessions: "Blocks", extent: Extent) -> list[Cut]:
+    def cuts(self, sessions: DataFrame, extent: Extent) -> list[Cut]:
         at = self.start_of_last_part(sessions, extent)
         return [cut_at(at, self.on_cut, self.start_of_train(at))]
 
-    def validation_cut(self, train: "Blocks", extent: Extent) -> Cut:
+    def validation_cut(self, train: DataFrame, extent: Extent) -> Cut:
         """As GRU4Rec does: the end of train stands for the test period, and no session vanishes."""
         at = self.start_of_last_part(train, extent)
         return cut_at(at, "train" if self.on_cut == "train" else "test")
@@ -93,7 +85,7 @@ class LastDays(_ByDate):
     def test_span(self) -> int:
         return round(self.test_seconds * SECOND if self.test_seconds else self.test_days * DAY)
 
-    def start_of_last_part(self, sessions: "Blocks", extent: Extent) -> int:
+    def start_of_last_part(self, sessions: DataFrame, extent: Extent) -> int:
         return extent.last_date - self.test_span
 
     def notes(self) -> list[str]:
@@ -112,7 +104,7 @@ class SlidingWindows(LastDays):
     offset_days: float = Field(default=0, ge=0, le=36_500)
     folds: int = Field(default=5, ge=1, le=100)
 
-    def cuts(self, sessions: "Blocks", extent: Extent) -> list[Cut]:
+    def cuts(self, sessions: DataFrame, extent: Extent) -> list[Cut]:
         cuts = []
         for fold in range(self.folds):
             start = extent.first_click + round((self.offset_days + fold * self.shift_days) * DAY)
@@ -136,12 +128,12 @@ class FromDate(_ByDate):
             raise ValueError("`test_until` must come after `test_from`")
         return self
 
-    def cuts(self, sessions: "Blocks", extent: Extent) -> list[Cut]:
+    def cuts(self, sessions: DataFrame, extent: Extent) -> list[Cut]:
         at = to_micros(self.test_from)
         stop = to_micros(self.test_until) - 1 if self.test_until else NEVER
         return [cut_at(at, self.on_cut, self.start_of_train(at), stop)]
 
-    def start_of_last_part(self, sessions: "Blocks", extent: Extent) -> int:
+    def start_of_last_part(self, sessions: DataFrame, extent: Extent) -> int:
         if self.test_until is None:
             return extent.last_date - DAY
         return extent.last_date - (to_micros(self.test_until) - to_micros(self.test_from))
@@ -162,37 +154,26 @@ class LastShare(Splitter):
     # "divide" gives test as many of the sessions that end on the cut as its share needs.
     on_cut: OnCut | Literal["divide"] = "divide"
 
-    def cuts(self, sessions: "Blocks", extent: Extent) -> list[Cut]:
+    def cuts(self, sessions: DataFrame, extent: Extent) -> list[Cut]:
         return [self._cut(sessions, extent, self.on_cut, self.train_days)]
 
-    def validation_cut(self, train: "Blocks", extent: Extent) -> Cut:
+    def validation_cut(self, train: DataFrame, extent: Extent) -> Cut:
         return self._cut(train, extent, "test" if self.on_cut == "drop" else self.on_cut, None)
 
     def _cut(
         self,
-        sessions: "Blocks",
+        sessions: DataFrame,
         extent: Extent,
         on_cut: OnCut | Literal["divide"],
         days: float | None,
     ) -> Cut:
-        from sessrec_spark.protocols.ordering import rows_at  # protocols load without Spark
-
+        # The hash orders the sessions of one date in a way that says nothing about them.
+        date, tie = F.col(DATE), F.xxhash64(col.SESSION_ID)
         tested = max(ceil(round(extent.sessions * self.test_share, 6)), 1)
-        dates = sessions.map(lambda rows: pa.table({DATE: rows[DATE], _TIE: _ties(rows)}))
-        [[at, tie]] = rows_at(dates, [DATE, _TIE], [extent.sessions - tested])
+        dates = sessions.select(date, tie.alias("tie"))
+        [[at, first_tie]] = frames.rows_at(dates, [extent.sessions - tested])
         start = at - round(days * DAY) if days else -NEVER
         if on_cut != "divide":
             return cut_at(at, on_cut, start)
-        whole = cut_at(at, "test", start)
-
-        def sides(sessions: pa.Table) -> Sides:
-            given = whole.sides(sessions)
-            moved = given.test * ((sessions[DATE].to_numpy() == at) & (_ties(sessions) < tie))
-            return Sides(given.train + moved, given.test - moved)
-
-        return replace(whole, sides=sides)
-
-
-def _ties(sessions: pa.Table) -> Integers:
-    """An order for sessions of one date that says nothing about them, and is the same each time."""
-    return xxhash64([sessions[col.SESSION_ID]])
+        whole, is_moved = cut_at(at, "test", start), (date == at) & (tie < first_tie)
+        return Cut(whole.name, whole.is_train | is_moved, whole.is_test & ~is_moved)

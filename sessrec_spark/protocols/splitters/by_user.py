@@ -1,18 +1,16 @@
 """Splits that cut inside each user's history, which is one long session."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-import numpy as np
-import pyarrow as pa
 from pydantic import Field
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.datasets import sessions as ses
-from sessrec_spark.protocols.splitters.base import Cut, Sides, Splitter
-from sessrec_spark.protocols.times import Extent, clicks_until, show_time
-
-if TYPE_CHECKING:
-    from sessrec_spark.engine.blocks import Blocks
+from sessrec_spark.protocols import session_frames as frames
+from sessrec_spark.protocols.splitters.base import Cut, Splitter
+from sessrec_spark.protocols.times import Extent, show_time
 
 
 class LeaveOneOut(Splitter):
@@ -23,13 +21,10 @@ class LeaveOneOut(Splitter):
 
     by: Literal["leave-one-out"] = "leave-one-out"
 
-    def cuts(self, sessions: "Blocks", extent: Extent) -> list[Cut]:
-        def sides(sessions: pa.Table) -> Sides:
-            sizes = ses.lengths(sessions)
-            before = np.maximum(sizes - 1, 1)
-            return Sides(train=before, test=sizes * (sizes > 1), first_target=before)
-
-        return [Cut("Cut before each session's last click", sides)]
+    def cuts(self, sessions: DataFrame, extent: Extent) -> list[Cut]:
+        name, size = "Cut before each session's last click", frames.length()
+        before = F.greatest(size - 1, F.lit(1))
+        return [Cut(name, F.lit(True), size > 1, train_clicks=before, first_target=before)]
 
 
 class GlobalTime(Splitter):
@@ -41,17 +36,13 @@ class GlobalTime(Splitter):
     by: Literal["global-time"] = "global-time"
     quantile: float = Field(default=0.9, gt=0, lt=1)
 
-    def cuts(self, sessions: "Blocks", extent: Extent) -> list[Cut]:
-        from sessrec_spark.protocols.ordering import rows_at  # protocols load without Spark
-
+    def cuts(self, sessions: DataFrame, extent: Extent) -> list[Cut]:
         place, fraction = divmod(round((extent.clicks - 1) * self.quantile, 6), 1)
-        times = sessions.map(lambda rows: pa.table({col.TIME: ses.times(rows)}))
-        found = rows_at(times, [col.TIME], [int(place), int(place) + 1])
+        times = sessions.select(F.explode(ses.TIMES).alias(col.TIME))
+        found = frames.rows_at(times, [int(place), int(place) + 1])
         [below], [above] = found[0], found[-1]
         at = below + int((above - below) * fraction)
-
-        def sides(sessions: pa.Table) -> Sides:
-            sizes, early = ses.lengths(sessions), clicks_until(sessions, at)
-            return Sides(early * (early > 1), sizes * (sizes > early), np.maximum(early, 1))
-
-        return [Cut(f"Cut at {show_time(at)}, drop train sessions with under 2 clicks", sides)]
+        name = f"Cut at {show_time(at)}, drop train sessions with under 2 clicks"
+        early = frames.clicks_until(at)
+        first = F.greatest(early, F.lit(1))
+        return [Cut(name, early > 1, frames.length() > early, early, first_target=first)]

@@ -1,19 +1,16 @@
 """The split of the OTTO challenge."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-import numpy as np
-import pyarrow as pa
 from pydantic import Field
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.datasets import sessions as ses
-from sessrec_spark.datasets.fingerprint import xxhash64
-from sessrec_spark.protocols.splitters.base import Cut, Days, Sides, Splitter
-from sessrec_spark.protocols.times import DAY, Extent, clicks_until, show_time
-
-if TYPE_CHECKING:
-    from sessrec_spark.engine.blocks import Blocks
+from sessrec_spark.datasets.sessions import TIMES
+from sessrec_spark.protocols import session_frames as frames
+from sessrec_spark.protocols.splitters.base import Cut, Days, SessionStep, Splitter
+from sessrec_spark.protocols.times import DAY, Extent, show_time
 
 
 class LateStarts(Splitter):
@@ -26,20 +23,17 @@ class LateStarts(Splitter):
     test_days: Days = 2
     seed: int = Field(default=42, ge=0, lt=2**63)
 
-    def cuts(self, sessions: "Blocks", extent: Extent) -> list[Cut]:
+    def cuts(self, sessions: DataFrame, extent: Extent) -> list[Cut]:
         at = extent.last_date - round(self.test_days * DAY)
+        name = f"Cut at {show_time(at)}, drop the later clicks of earlier sessions"
+        early = frames.clicks_until(at - 1)
+        return [Cut(name, early > 1, F.array_min(TIMES) > at, train_clicks=early)]
 
-        def sides(sessions: pa.Table) -> Sides:
-            early, is_test = clicks_until(sessions, at - 1), clicks_until(sessions, at) == 0
-            return Sides(early * (early > 1), ses.lengths(sessions) * is_test)
-
-        return [Cut(f"Cut at {show_time(at)}, drop the later clicks of earlier sessions", sides)]
-
-    def test_steps(self) -> dict[str, ses.Change]:
+    def test_steps(self) -> dict[str, SessionStep]:
         return {"Draw the length of each test session's prefix": self._draw_prefixes}
 
-    def _draw_prefixes(self, sessions: pa.Table) -> pa.Table:
-        """From 1 to all but one of the events. The draw depends on the session's id alone."""
-        draws = xxhash64([pa.array(np.full(len(sessions), self.seed)), sessions[col.SESSION_ID]])
-        last = ses.lengths(sessions) - 1
-        return ses.with_target_range(sessions, 1 + draws % np.maximum(last, 1), last)
+    def _draw_prefixes(self, sessions: DataFrame) -> DataFrame:
+        """Draw from 1 to all but one of the events. The draw depends on the session's id alone."""
+        draw, last = F.xxhash64(F.lit(self.seed).cast("long"), col.SESSION_ID), frames.length() - 1
+        first = 1 + F.pmod(draw, F.greatest(last, F.lit(1)).cast("long"))
+        return frames.with_target_range(sessions, first, last)

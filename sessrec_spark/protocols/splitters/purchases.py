@@ -5,9 +5,12 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.sql import DataFrame
 
 from sessrec_spark.core import ragged
 from sessrec_spark.datasets import sessions as ses
+from sessrec_spark.engine.tasks import map_tables, schema_of
+from sessrec_spark.protocols.splitters.base import SessionStep
 from sessrec_spark.protocols.splitters.by_date import LastDays
 from sessrec_spark.protocols.times import NEVER
 
@@ -21,8 +24,11 @@ class BeforePurchase(LastDays):
     by: Literal["purchase"] = "purchase"  # type: ignore[assignment]
     purchase_event: str = "buy"
 
-    def test_steps(self) -> dict[str, ses.Change]:
-        return {"Keep test sessions that buy, without their later clicks": self._clicks_then_buys}
+    def test_steps(self) -> dict[str, SessionStep]:
+        return {"Keep test sessions that buy, without their later clicks": self._until_purchase}
+
+    def _until_purchase(self, sessions: DataFrame) -> DataFrame:
+        return map_tables(sessions, self._clicks_then_buys, schema_of(sessions))
 
     def _clicks_then_buys(self, sessions: pa.Table) -> pa.Table:
         owner, times = ragged.owners(ses.lengths(sessions)), ses.times(sessions)

@@ -5,27 +5,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import console, ragged
-from sessrec_spark.datasets import chains, overlap
 from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.datasets.manifest import VALIDATION, Manifest
 from sessrec_spark.datasets.pickles import PickledExamples, load_examples
-from sessrec_spark.engine.blocks import Blocks, starts, total
-from sessrec_spark.engine.session import Engine
+from sessrec_spark.engine import tasks
+from sessrec_spark.engine.blocks import total
+from sessrec_spark.engine.materialising import materialise
+from sessrec_spark.engine.session import Engine, current
 from sessrec_spark.protocols import quality
 from sessrec_spark.protocols.definition import Protocol
+from sessrec_spark.protocols.importing import chains, overlap
 from sessrec_spark.protocols.inputs import Counted
 from sessrec_spark.protocols.pipeline import read_sessions
 from sessrec_spark.protocols.prepare import draft_manifest
+from sessrec_spark.protocols.session_frames import as_frame, rows_at
 from sessrec_spark.protocols.splits import Split, given_split
 from sessrec_spark.readers.logs import open_log
 from sessrec_spark.readers.sources import RowCounts
 from sessrec_spark.readers.summary import InputSummary
 from sessrec_spark.storage.files import Entry
 
-_CLICKS_PER_BLOCK = 500_000
 _HELD_OUT = 10  # without a validation file, the last of this many parts of train stands in
 _CONTINUING_IN_ORDER = 0.25  # the least share of examples that continue another, if not shuffled
 _COSTS_OF_UNKNOWN_SESSIONS = (  # in the train, the test and the validation file
@@ -51,12 +55,10 @@ class Imported:
     target_sum: int | None = None  # tells apart the published splits that have equal counts
 
 
-def from_pickles(
-    engine: Engine, files: list[Entry], protocol: Protocol, *, allows_overlap: bool
-) -> Imported:
+def from_pickles(files: list[Entry], protocol: Protocol, *, allows_overlap: bool) -> Imported:
     notes = []
     with console.step("Loading the pickles"):
-        examples = [load_examples(engine.storage, file) for file in files]
+        examples = [load_examples(current().storage, file) for file in files]
         order, sides = chains.rebuild_all(examples)
     for file, held_out, role in zip(files[1:], examples[1:], ("test", VALIDATION), strict=False):
         found = overlap.of_examples(examples[0], held_out)
@@ -75,12 +77,12 @@ def from_pickles(
     draft.input = InputSummary(files=len(files), rows=sum(len(one.targets) for one in examples))
     train, test, *given = (side.sessions for side in sides)
     highest = max(side.highest for side in examples[:2])
-    main = _numbered_split(engine, train, test, highest, protocol)
+    main = _numbered_split(train, test, highest, protocol)
     if given:
         highest = max(highest, examples[2].highest)
-        validation = _numbered_split(engine, train, given[0], highest, protocol)
+        validation = _numbered_split(train, given[0], highest, protocol)
     elif cut := _validation_cut(examples[0], sides[0]):
-        validation = _numbered_split(engine, train[:cut], train[cut:], highest, protocol)
+        validation = _numbered_split(train[:cut], train[cut:], highest, protocol)
     else:
         validation = None
     are_known = sides[2 if given else 0].are_known
@@ -99,28 +101,24 @@ def _validation_cut(examples: PickledExamples, train: chains.Rebuilt) -> int:
     return int(np.flatnonzero(~continues[:cut]).max(initial=-1)) + 1
 
 
-def _numbered_split(
-    engine: Engine, train: pa.Table, test: pa.Table, highest: int, protocol: Protocol
-) -> Split:
-    """A split whose items are the numbers from 1 to `highest`, as the paper's model has them."""
+def _numbered_split(train: pa.Table, test: pa.Table, highest: int, protocol: Protocol) -> Split:
+    """Make a split whose items are the numbers from 1 to `highest`, as the paper's model has them."""
     test = ses.with_column(test, col.SESSION_ID, np.arange(len(test)) + len(train))
     numbers = np.arange(1, highest + 1)
     support = np.bincount(ragged.flat(train[ses.ITEMS]).to_numpy(), minlength=highest + 1)[1:]
     items = pa.table({col.ITEM_ID: numbers, col.ITEM_INDEX: numbers, col.SUPPORT: support})
-    return given_split(_blocks(engine, train), _blocks(engine, test), protocol, items)
+    return given_split(_to_frame(train), _to_frame(test), protocol, items)
 
 
-def _blocks(engine: Engine, sessions: pa.Table) -> Blocks:
+def _to_frame(sessions: pa.Table) -> DataFrame:
     rows = np.arange(len(sessions))
     sessions = ragged.with_columns(sessions, {ses.FIRST_ROW: rows, ses.DATE: rows})
-    parts = ragged.batches(ses.lengths(sessions), _CLICKS_PER_BLOCK)
-    # A slice would carry its whole table's clicks.
-    return Blocks.of(engine, (sessions.take(rows[part]) for part in parts))
+    return materialise(tasks.from_tables([sessions], sessions.schema))
 
 
 def from_tables(engine: Engine, sides: list[Side], protocol: Protocol) -> Imported:
     draft = draft_manifest(protocol, [side.name for side in sides])
-    read = [_ordered_sessions(engine, side, protocol) for side in sides]
+    read = [_read_side(engine, side, protocol) for side in sides]
     (train, test, *given), logs = zip(*read, strict=True)
     summaries = [one.log.summary(one.tally) for one in logs]
     draft.protocol = None
@@ -136,24 +134,20 @@ def from_tables(engine: Engine, sides: list[Side], protocol: Protocol) -> Import
     return Imported(main, given_split(fitted, held_out, protocol).numbered_as(main.items), draft)
 
 
-def _ordered_sessions(engine: Engine, side: Side, protocol: Protocol) -> tuple[Blocks, Counted]:
+def _read_side(engine: Engine, side: Side, protocol: Protocol) -> tuple[DataFrame, Counted]:
     log = open_log(engine, side.clicks, protocol.reader)
     log.check_head("")
     sessions, [counted] = read_sessions(log, protocol, skip_bad_rows=True)
     if counted.tally[RowCounts].bad:  # refused here, since an import has no setting to skip them
         raise log.first_fault("")
-    return sessions.blocks.order_by(ses.FIRST_ROW).cache(), counted
+    return as_frame(sessions.blocks), counted
 
 
-def _hold_out(train: Blocks) -> tuple[Blocks, Blocks]:
-    """The train sessions before their last tenth, and that tenth."""
-    sizes = train.summarise(lambda block: len(block.rows))
-    cut = _sessions_before_validation(sum(sizes.values()))
-    kept = {key: max(cut - start, 0) for key, start in starts(sizes).items()}
-    return (
-        train.expand(lambda block: [block.rows[: kept[block.key]]]),
-        train.expand(lambda block: [block.rows[kept[block.key] :]]),
-    )
+def _hold_out(train: DataFrame) -> tuple[DataFrame, DataFrame]:
+    """Return the train sessions before their last tenth in the file, and that tenth."""
+    found = rows_at(train.select(ses.FIRST_ROW), [_sessions_before_validation(train.count())])
+    is_held_out = F.col(ses.FIRST_ROW) >= (found[0][0] if found else 0)
+    return train.where(~is_held_out), train.where(is_held_out)
 
 
 def _sessions_before_validation(count: int) -> int:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
@@ -12,7 +12,6 @@ from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.datasets.fingerprint import xxhash64
 from sessrec_spark.datasets.manifest import VALIDATION
 from sessrec_spark.datasets.pickles import PickledExamples
 from sessrec_spark.datasets.store import Dataset
@@ -62,7 +61,10 @@ def of_examples(train: PickledExamples, held_out: PickledExamples) -> Overlap:
 
 
 def _hashes(examples: PickledExamples) -> Integers:
-    return xxhash64([ragged.nest(examples.items, examples.sizes), pa.array(examples.targets)])
+    """Hash each example, as the sum of the hashes of its target and of its items in their places."""
+    placed = examples.items + ((ragged.positions(examples.sizes) + 1) << 32)
+    prefixes = np.add.reduceat(pd.util.hash_array(placed), ragged.offsets(examples.sizes)[:-1])
+    return (prefixes + pd.util.hash_array(examples.targets)).view(np.int64)
 
 
 def of_clicks(dataset: Dataset) -> Overlap:

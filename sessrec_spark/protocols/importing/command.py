@@ -6,13 +6,13 @@ from typing import Any
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.datasets import overlap
 from sessrec_spark.datasets.manifest import VALIDATION, Manifest, Terms, write_manifest
 from sessrec_spark.datasets.pickles import is_pickle
 from sessrec_spark.datasets.published import published_splits
 from sessrec_spark.datasets.store import Dataset
-from sessrec_spark.engine.session import Engine
-from sessrec_spark.protocols.given_files import Imported, Side, from_pickles, from_tables
+from sessrec_spark.engine.session import Engine, job
+from sessrec_spark.protocols.importing import overlap
+from sessrec_spark.protocols.importing.given_files import Imported, Side, from_pickles, from_tables
 from sessrec_spark.protocols.library import builtin, protocol_for_import
 from sessrec_spark.protocols.saving import write_split
 from sessrec_spark.readers.listing import list_files
@@ -33,7 +33,7 @@ def import_split(
     validation: str | Any | None = None,
     overwrite: bool = False,
 ) -> Manifest:
-    """Each side is a path, or a table of clicks."""
+    """Store a given split as a dataset. Each side is a path, or a table of clicks."""
     sides = {"train": train, "test": test} | (
         {} if validation is None else {VALIDATION: validation}
     )
@@ -53,16 +53,14 @@ def import_split(
     with staged_output(storage, out, "dataset", overwrite=overwrite, inputs=paths) as stage:
         engine.work_beside(stage)
         if pickled:
-            imported = from_pickles(
-                engine, list(files.values()), protocol, allows_overlap=allows_overlap
-            )
+            imported = from_pickles(list(files.values()), protocol, allows_overlap=allows_overlap)
         else:
             imported = from_tables(engine, given, protocol)
         if side := imported.main.empty_side:
             raise _no_session(given[side == "test"].name)
         if VALIDATION in sides and imported.validation and imported.validation.empty_side:
             raise _no_session(given[2].name)
-        with console.step("Writing the dataset"):
+        with job("Writing the dataset"):
             manifest = write_split(engine, stage, imported.main, imported.draft)
             _recognise(manifest, imported.target_sum, keep_name=name is not None)
             _add_validation(engine, stage, imported, manifest)

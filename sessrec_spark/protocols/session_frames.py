@@ -1,0 +1,84 @@
+"""Expressions and steps for a DataFrame with a row for each session.
+
+Its columns are those of `datasets.sessions`, whose functions do the like on Arrow tables.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from pyspark.sql import Column, DataFrame, Row
+from pyspark.sql import functions as F
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.datasets.sessions import EVENT, FIRST_TARGET, ITEMS, LAST_TARGET, ROWS, TIMES
+from sessrec_spark.engine.materialising import materialise
+from sessrec_spark.engine.numbering import running_sums
+
+# The numbers of so many sessions take about 200 MB as Spark's broadcast hash table.
+MAX_BROADCAST_SESSIONS = 2_000_000
+_PLACE = "place"
+
+
+def length() -> Column:
+    """Return the number of a session's clicks."""
+    return F.size(ITEMS)
+
+
+def clicks_until(time: int) -> Column:
+    """Return the number of a session's clicks that are at or before `time`."""
+    return F.size(F.filter(TIMES, lambda one: one <= time))
+
+
+def target_range(sessions: DataFrame) -> tuple[Column, Column]:
+    """Return the first and the last position that ends an example."""
+    if FIRST_TARGET in sessions.columns:
+        return F.col(FIRST_TARGET), F.col(LAST_TARGET)
+    return F.lit(1), length() - 1
+
+
+def with_target_range(sessions: DataFrame, first: Column, last: Column) -> DataFrame:
+    return sessions.withColumns({FIRST_TARGET: first.cast("long"), LAST_TARGET: last.cast("long")})
+
+
+def target_count(sessions: DataFrame) -> Column:
+    """Return the number of a session's clicks that end an example."""
+    first, last = target_range(sessions)
+    return F.greatest(last - first + 1, F.lit(0))
+
+
+def click_rows(sessions: DataFrame) -> DataFrame:
+    """Explode numbered sessions into the rows of `train/` or `test/`."""
+    lists = [name for name in (ITEMS, TIMES, EVENT, ROWS) if name in sessions.columns]
+    ranged = with_target_range(sessions, *target_range(sessions))
+    keys = [col.SESSION_ID, col.SESSION_INDEX]
+    exploded = F.posexplode(F.arrays_zip(*lists)).alias(col.POSITION, "click")
+    clicks = ranged.select(*keys, FIRST_TARGET, LAST_TARGET, exploded)
+    time = F.timestamp_micros(f"click.{TIMES}") if TIMES in lists else F.lit(None)
+    return clicks.select(
+        *keys,
+        col.POSITION,
+        F.col(f"click.{ITEMS}").alias(col.ITEM_ID),
+        time.cast("timestamp").alias(col.TIME),
+        F.col(col.POSITION).between(*target_range(ranged)).alias(col.IS_TARGET),
+        *(F.col(f"click.{name}").alias(name) for name in lists if name not in (ITEMS, TIMES)),
+    )
+
+
+def numbered(
+    sessions: DataFrame, count: int, order: Sequence[str], weights: Mapping[str, Column]
+) -> DataFrame:
+    """Store the sessions with `session_index`, and each weight's sum over the earlier sessions.
+
+    Only a narrow table is sorted. Its numbers are broadcast to the clicks if the `count` of
+    sessions allows it, and otherwise the join shuffles the sessions.
+    """
+    sums = {col.SESSION_INDEX: F.lit(1), **weights}
+    numbers = running_sums(sessions, order, sums).select(col.SESSION_ID, *sums)
+    if count <= MAX_BROADCAST_SESSIONS:
+        numbers = F.broadcast(numbers)
+    return materialise(numbers.join(sessions.drop(*sums), col.SESSION_ID, "inner"))
+
+
+def rows_at(rows: DataFrame, places: Sequence[int]) -> list[Row]:
+    """Return the rows that would be at these places, were `rows` sorted by all its columns."""
+    placed = running_sums(rows, rows.columns, {_PLACE: F.lit(1)})  # equal rows may come any way
+    return sorted(placed.where(F.col(_PLACE).isin(*places)).drop(_PLACE).collect())
