@@ -73,11 +73,13 @@ def _examples_with_sets(sessions: DataFrame, rules: Examples) -> DataFrame:
 def _target_sets(sessions: DataFrame, rules: Examples) -> Column:
     """Return an array with the distinct targets of each goal that a session has any for."""
     first, count = target_range(sessions)[0].cast("int"), target_count(sessions).cast("int")
+    items = F.slice(ses.ITEMS, first + 1, count)
     if rules.goals:
-        later = F.slice(F.arrays_zip(ses.ITEMS, ses.EVENT), first + 1, count)
+        events = F.slice(ses.EVENT, first + 1, count)
+        later = F.arrays_zip(items.alias(ses.ITEMS), events.alias(ses.EVENT))
         targets = {goal: _of_goal(later, goal, which) for goal, which in rules.goals.items()}
     else:
-        targets = {"": F.slice(ses.ITEMS, first + 1, count)}
+        targets = {"": items}
     sets = [
         F.struct(
             F.sort_array(F.array_distinct(one)).alias(col.TARGETS), F.lit(goal).alias(col.GOAL)

@@ -29,6 +29,14 @@ def clicks_until(time: int) -> Column:
     return F.size(F.filter(TIMES, lambda one: one <= time))
 
 
+def has_two_clicks_until(time: int) -> Column:
+    """Return whether `clicks_until` is 2 or more, for clicks that are in time order.
+
+    This form has no lambda, which Sail cannot evaluate in a filter on a Parquet scan.
+    """
+    return F.coalesce(F.get(TIMES, 1) <= time, F.lit(False))
+
+
 def target_range(sessions: DataFrame) -> tuple[Column, Column]:
     """Return the first and the last position that ends an example."""
     if FIRST_TARGET in sessions.columns:
@@ -73,7 +81,10 @@ def numbered(
     sessions allows it, and otherwise the join shuffles the sessions.
     """
     sums = {col.SESSION_INDEX: F.lit(1), **weights}
-    numbers = running_sums(sessions, order, sums).select(col.SESSION_ID, *sums)
+    keys = dict.fromkeys([col.SESSION_ID, *order])
+    narrow = materialise(sessions.withColumns(sums).select(*keys, *sums))
+    numbers = running_sums(narrow, order, {name: F.col(name) for name in sums})
+    numbers = numbers.select(col.SESSION_ID, *sums)
     if count <= MAX_BROADCAST_SESSIONS:
         numbers = F.broadcast(numbers)
     return materialise(numbers.join(sessions.drop(*sums), col.SESSION_ID, "inner"))

@@ -44,5 +44,5 @@ class GlobalTime(Splitter):
         at = below + int((above - below) * fraction)
         name = f"Cut at {show_time(at)}, drop train sessions with under 2 clicks"
         early = frames.clicks_until(at)
-        first = F.greatest(early, F.lit(1))
-        return [Cut(name, early > 1, frames.length() > early, early, first_target=first)]
+        is_train, is_test = frames.has_two_clicks_until(at), F.array_max(ses.TIMES) > at
+        return [Cut(name, is_train, is_test, early, first_target=F.greatest(early, F.lit(1)))]

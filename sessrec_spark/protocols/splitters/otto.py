@@ -26,8 +26,8 @@ class LateStarts(Splitter):
     def cuts(self, sessions: DataFrame, extent: Extent) -> list[Cut]:
         at = extent.last_date - round(self.test_days * DAY)
         name = f"Cut at {show_time(at)}, drop the later clicks of earlier sessions"
-        early = frames.clicks_until(at - 1)
-        return [Cut(name, early > 1, F.array_min(TIMES) > at, train_clicks=early)]
+        is_train, is_test = frames.has_two_clicks_until(at - 1), F.array_min(TIMES) > at
+        return [Cut(name, is_train, is_test, train_clicks=frames.clicks_until(at - 1))]
 
     def test_steps(self) -> dict[str, SessionStep]:
         return {"Draw the length of each test session's prefix": self._draw_prefixes}
