@@ -16,6 +16,7 @@ from sessrec_spark.datasets.store import table_schema
 from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.parquet import read_parquet, write_parquet, write_table
 from sessrec_spark.engine.session import current
+from sessrec_spark.engine.tasks import column_named
 from sessrec_spark.storage.files import join
 from sessrec_spark.storage.outputs import file_sizes
 
@@ -71,11 +72,6 @@ def write_tables(
 def read_table(path: str, name: str, manifest: Manifest) -> DataFrame:
     """Read a table of a dataset that is still being written."""
     return read_parquet(join(path, name), table_schema(manifest, name))
-
-
-def column_named(name: str) -> Column:
-    """Return a column whose name may hold dots or backticks, as a log's own columns do."""
-    return F.col(f"`{name.replace('`', '``')}`")
 
 
 def summarise(table: DataFrame, hashed: Sequence[str], *measures: Column) -> Row:

@@ -28,12 +28,18 @@ def catalog(sessions: DataFrame) -> pa.Table:
     counted = clicks.groupBy(col.ITEM_ID).agg(
         F.count("*").alias(col.SUPPORT), F.min(place).alias(_FIRST_SEEN)
     )
-    items = collect(counted.limit(MAX_ITEMS + 1)).sort_by(_FIRST_SEEN)
-    if len(items) > MAX_ITEMS:
-        problem = f"the log has more than the limit of {MAX_ITEMS:,} distinct items"
-        raise InputError(problem, "Check that reader.item names the item's column, or cut the log")
+    items = collect_items(counted).sort_by(_FIRST_SEEN)
     columns = [items[col.ITEM_ID], np.arange(1, len(items) + 1), items[col.SUPPORT]]
     return pa.table(columns, [col.ITEM_ID, col.ITEM_INDEX, col.SUPPORT])
+
+
+def collect_items(items: DataFrame) -> pa.Table:
+    """Bring a frame with a row for each item to the driver, unless there are too many."""
+    rows = collect(items.limit(MAX_ITEMS + 1))
+    if len(rows) > MAX_ITEMS:
+        problem = f"the log has more than the limit of {MAX_ITEMS:,} distinct items"
+        raise InputError(problem, "Check that reader.item names the item's column, or cut the log")
+    return rows
 
 
 def with_support_of(items: pa.Table, counted: pa.Table) -> pa.Table:

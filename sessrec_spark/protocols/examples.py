@@ -9,8 +9,7 @@ from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.datasets import sessions as ses
-from sessrec_spark.datasets.writer import column_named
-from sessrec_spark.engine.tasks import map_tables, schema_of
+from sessrec_spark.engine.tasks import column_named, map_tables, schema_of
 from sessrec_spark.protocols.definition import Examples, Protocol
 from sessrec_spark.protocols.session_frames import target_count, target_range, with_target_range
 

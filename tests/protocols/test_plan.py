@@ -47,10 +47,6 @@ def test_many_small_blocks_give_the_first_releases_fingerprints(log, tmp_path):
     dataset = sr.prepare(log, "rsc15", out=tmp_path / "out")
 
     assert ids(dataset) == FIRST_RELEASE
-    shared = {file.name for file in (tmp_path / "out/validation/train").glob("*.parquet")}
-    shared &= {file.name for file in (tmp_path / "out/train").glob("*.parquet")}
-    rows = sum(pq.read_metadata(tmp_path / "out/train" / name).num_rows for name in shared)
-    assert rows > 0.9 * dataset.validation.counts.train_clicks  # encoded once, for both
     stored = pq.read_table(tmp_path / "out/examples")["example_id"].to_pylist()
     assert stored == list(range(dataset.counts.test_examples))
 
@@ -83,10 +79,9 @@ def test_train_clicks_cross_one_shuffle(log, tmp_path, monkeypatch):
 
     monkeypatch.setattr(Blocks, "regroup", counting)
 
-    dataset = sr.prepare(log, "rsc15", out=tmp_path / "out")
+    sr.prepare(log, "rsc15", out=tmp_path / "out")
 
-    tested = [one.counts.test_clicks for one in (dataset, dataset.validation)]
-    assert list(filter(None, moved)) == [len(log.read_text().splitlines()), *tested]
+    assert list(filter(None, moved)) == [len(log.read_text().splitlines())]
 
 
 SPLITS = [

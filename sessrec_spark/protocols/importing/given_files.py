@@ -102,7 +102,7 @@ def _validation_cut(examples: PickledExamples, train: chains.Rebuilt) -> int:
 
 
 def _numbered_split(train: pa.Table, test: pa.Table, highest: int, protocol: Protocol) -> Split:
-    """Make a split whose items are the numbers from 1 to `highest`, as the paper's model has them."""
+    """Make a split whose items are the numbers from 1 to `highest`, as in the paper's model."""
     test = ses.with_column(test, col.SESSION_ID, np.arange(len(test)) + len(train))
     numbers = np.arange(1, highest + 1)
     support = np.bincount(ragged.flat(train[ses.ITEMS]).to_numpy(), minlength=highest + 1)[1:]

@@ -61,7 +61,7 @@ def of_examples(train: PickledExamples, held_out: PickledExamples) -> Overlap:
 
 
 def _hashes(examples: PickledExamples) -> Integers:
-    """Hash each example, as the sum of the hashes of its target and of its items in their places."""
+    """Hash each example, by adding the hashes of its target and of its items in their places."""
     placed = examples.items + ((ragged.positions(examples.sizes) + 1) << 32)
     prefixes = np.add.reduceat(pd.util.hash_array(placed), ragged.offsets(examples.sizes)[:-1])
     return (prefixes + pd.util.hash_array(examples.targets)).view(np.int64)

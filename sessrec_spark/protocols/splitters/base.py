@@ -11,12 +11,12 @@ from pyspark.sql import functions as F
 
 from sessrec_spark.core.settings import Settings
 from sessrec_spark.datasets import sessions as ses
-from sessrec_spark.datasets.writer import column_named
+from sessrec_spark.engine.tasks import column_named
 from sessrec_spark.protocols import session_frames as frames
 from sessrec_spark.protocols.times import Extent
 
 Days = Annotated[float, Field(gt=0, le=36_500)]
-SessionStep = Callable[[DataFrame], DataFrame]
+FrameChange = Callable[[DataFrame], DataFrame]
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Splitter(Settings):
         """Return the cut of a validation split from train. By default it follows the same rule."""
         return self.cuts(train, extent)[0]
 
-    def test_steps(self) -> dict[str, SessionStep]:
+    def test_steps(self) -> dict[str, FrameChange]:
         """Return further changes to the test sessions, by the names of their steps."""
         return {}
 

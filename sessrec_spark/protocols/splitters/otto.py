@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from sessrec_spark.core import columns as col
 from sessrec_spark.datasets.sessions import TIMES
 from sessrec_spark.protocols import session_frames as frames
-from sessrec_spark.protocols.splitters.base import Cut, Days, SessionStep, Splitter
+from sessrec_spark.protocols.splitters.base import Cut, Days, FrameChange, Splitter
 from sessrec_spark.protocols.times import DAY, Extent, show_time
 
 
@@ -29,7 +29,7 @@ class LateStarts(Splitter):
         is_train, is_test = frames.has_two_clicks_until(at - 1), F.array_min(TIMES) > at
         return [Cut(name, is_train, is_test, train_clicks=frames.clicks_until(at - 1))]
 
-    def test_steps(self) -> dict[str, SessionStep]:
+    def test_steps(self) -> dict[str, FrameChange]:
         return {"Draw the length of each test session's prefix": self._draw_prefixes}
 
     def _draw_prefixes(self, sessions: DataFrame) -> DataFrame:

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from sessrec_spark.core import ragged
 from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.engine.tasks import map_tables, schema_of
-from sessrec_spark.protocols.splitters.base import SessionStep
+from sessrec_spark.protocols.splitters.base import FrameChange
 from sessrec_spark.protocols.splitters.by_date import LastDays
 from sessrec_spark.protocols.times import NEVER
 
@@ -24,7 +24,7 @@ class BeforePurchase(LastDays):
     by: Literal["purchase"] = "purchase"  # type: ignore[assignment]
     purchase_event: str = "buy"
 
-    def test_steps(self) -> dict[str, SessionStep]:
+    def test_steps(self) -> dict[str, FrameChange]:
         return {"Keep test sessions that buy, without their later clicks": self._until_purchase}
 
     def _until_purchase(self, sessions: DataFrame) -> DataFrame:
