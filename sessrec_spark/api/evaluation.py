@@ -21,7 +21,7 @@ from sessrec_spark.engine.session import running
 from sessrec_spark.evaluation import evaluate as evaluation
 from sessrec_spark.evaluation.inputs import Given
 from sessrec_spark.evaluation.options import Evaluation, default_name
-from sessrec_spark.evaluation.scores import KeptScores, WrittenScores
+from sessrec_spark.evaluation.score_store import ScoreStore
 from sessrec_spark.metrics import kernel
 from sessrec_spark.metrics.ranks import Convention
 from sessrec_spark.predictions.matrices import is_flat_list
@@ -98,14 +98,14 @@ def evaluate(
     with running(paths, spark, engine, "evaluate") as on:
         run = partial(evaluation.evaluate, on, source, given, options, shared, name)
         if out is None:
-            report = Report(run(kept := KeptScores()), kept.write, files)
+            report = Report(run(kept := ScoreStore()), kept.write, files)
         else:
             folder = fspath(out)
             with staged_output(
                 on.storage, folder, "report", overwrite=overwrite, inputs=files
             ) as stage:
                 on.work_beside(stage)
-                write_report(on.storage, stage, run(WrittenScores(join(stage, "scores"))))
+                write_report(on.storage, stage, run(ScoreStore(join(stage, "scores"))))
             report = open_report(folder)
     for warning in remarks.warnings(report.content) if console.is_library() else ():
         console.warn(warning)

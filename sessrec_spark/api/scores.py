@@ -1,28 +1,34 @@
 """Per-example scores as a DataFrame, and their means."""
 
+import re
 import warnings
 from collections.abc import Iterable, Sequence
+from math import isnan
 from typing import Any, Literal
 
-import numpy as np
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sessrec_spark.api.evaluation import _as_given, _given, _paths_of, _reading, _session_of
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import validate
-from sessrec_spark.engine.blocks import Blocks
-from sessrec_spark.engine.exchange import union
-from sessrec_spark.engine.session import running
+from sessrec_spark.engine.session import job, running
+from sessrec_spark.engine.tasks import union
 from sessrec_spark.evaluation import evaluate as evaluation
-from sessrec_spark.evaluation.examples import by_cluster
 from sessrec_spark.evaluation.options import Evaluation
-from sessrec_spark.metrics import kernel, stored
+from sessrec_spark.metrics import kernel
+from sessrec_spark.metrics.aggregation import estimates_by_session
+from sessrec_spark.metrics.estimates import Estimate
 from sessrec_spark.metrics.ranks import Convention
-from sessrec_spark.metrics.summary import add_up
+from sessrec_spark.metrics.registry import METRICS, Metric
+from sessrec_spark.metrics.segments import SOURCE
+from sessrec_spark.metrics.summary import Measure, Summary, Topic, columns_of
 from sessrec_spark.reports.model import Diagnostics
 
 _SUMMARY = "metric string, k int, value double, ci_low double, ci_high double, examples long"
+_CUT_OFF = re.compile(r"_(\d+)$")
+_SEPARATOR = "\x1f"  # between a model and a fold, whose names are printable
 
 
 def score(
@@ -56,14 +62,13 @@ def score(
         options = options.model_copy(update={"k": kernel.cut_offs(ks)})
     given, source = _given("predictions", predictions), _as_given(truth)
     paths = _paths_of([source, given.data])
-    with running(paths, _session_of([truth, given.data])) as engine:
+    with running(paths, _session_of([truth, given.data]), command="score") as engine:
         truths, _ = evaluation.open_truths(engine, source, options, None)
         folds = [
             evaluation.score(one, [given], shared, [t.info.fold for t in truths]) for one in truths
         ]
-        scores = union(
-            [fold.blocks.keep(fold.scoring.scores, fold.scoring.scores_schema) for fold in folds]
-        ).drop(col.MODEL)
+        with job("Storing the ranks"):
+            scores = union([fold.scoring.lasting_scores() for fold in folds]).drop(col.MODEL)
     findings = [sentence for fold in folds for sentence in _findings(fold.diagnostics[0])]
     findings += [
         note.rstrip(".") for t in truths if t.info.kind == "truth" for note in t.info.notes
@@ -79,30 +84,53 @@ def summarize(scores: DataFrame) -> DataFrame:
     The 95% intervals treat the session as the unit, and are null with only one. If `scores` has
     a `model` or a `fold` column, as a report's does, each gets its own rows.
     """
-    if not stored.metrics_in(list(scores.columns)) or col.EXAMPLE_ID not in scores.columns:
+    ks = sorted({int(found[1]) for name in scores.columns if (found := _CUT_OFF.search(name))})
+    names = set(scores.columns)
+    wanted = [(one, k) for one in METRICS for k in ks if one.formulas(k).keys() <= names]
+    if not wanted or col.EXAMPLE_ID not in names:
         raise InputError("it lacks example_id or hit_K", "Pass what score() returned", "scores")
-    labels = [name for name in (col.MODEL, col.FOLD) if name in scores.columns]
-    with running(spark=_session_of([scores])) as engine:
-        frame, examples = stored.narrowed(
-            scores if _session_of([scores]) else engine.spark.createDataFrame(scores), labels
-        )
-        blocks = by_cluster(Blocks.from_frame(engine, frame, 1), stored.CLUSTER, examples)
-        estimates = add_up(blocks.collect(lambda block: list(stored.sums(block.rows, labels))))
+    labels = [name for name in (col.MODEL, col.FOLD) if name in names]
+    with running(spark=_session_of([scores]), command="summarize") as engine:
+        frame = scores if _session_of([scores]) else engine.spark.createDataFrame(scores)
+        with job("Computing means and intervals"):
+            means = _means(frame, wanted, labels)
     rows = []
-    for topic in sorted(estimates):
-        for measure, mean in estimates[topic].items():
-            if np.isnan(mean.value):
-                raise InputError(
-                    f"{measure.metric}@{measure.k} holds a null or NaN",
-                    "Score a miss as 0",
-                    "scores",
-                )
-            rows.append((*topic.group, *measure, mean.value, *mean.bounded_interval, mean.examples))
+    for source, measures in sorted(means.items()):
+        for measure, mean in measures.items():
+            if isnan(mean.value):
+                problem = f"{measure.metric}@{measure.k} holds a null or NaN"
+                raise InputError(problem, "Score a miss as 0", "scores")
+            rows.append((*source, *measure, mean.value, *mean.bounded_interval, mean.examples))
     if not rows:
         raise InputError("it has no rows", "Check the filters that made it", "scores")
-    return engine.spark.createDataFrame(
-        rows, ", ".join([*(f"{label} string" for label in labels), _SUMMARY])
-    )
+    schema = ", ".join([*(f"{label} string" for label in labels), _SUMMARY])
+    return engine.spark.createDataFrame(rows, schema)
+
+
+def _means(
+    scores: DataFrame, wanted: Sequence[tuple[Metric, int]], labels: Sequence[str]
+) -> dict[tuple[str, ...], dict[Measure, Estimate]]:
+    """Estimate the wanted metrics for each combination of the `labels` columns' values."""
+    columns = columns_of(wanted)
+    cluster = []
+    if col.SESSION_ID in scores.columns:  # an example without a session is a session of its own
+        session = F.col(col.SESSION_ID)
+        cluster = [session, F.when(session.isNull(), F.col(col.EXAMPLE_ID))]
+    if not labels:
+        estimates = estimates_by_session(scores, cluster, Summary({Topic(""): columns}))
+        return {(): estimates.get(Topic(""), {})}
+    texts = (F.coalesce(F.col(name).cast("string"), F.lit("")) for name in labels)
+    scores = scores.withColumn(SOURCE.column, F.concat_ws(_SEPARATOR, *texts))
+    summary = Summary({Topic(""): columns}, [SOURCE], list(columns))
+    estimates = estimates_by_session(scores, cluster, summary)
+    counts = (F.count(own.value) for own in columns.values())
+    means = {}
+    for source, *filled in scores.groupBy(SOURCE.column).agg(*counts).collect():
+        found = estimates[Topic("", segment=SOURCE.name, group=source)]
+        # A model or fold has only nulls at a cut-off that its lists do not reach.
+        given = [measure for measure, count in zip(columns, filled, strict=True) if count]
+        means[tuple(source.split(_SEPARATOR))] = {one: found[one] for one in given or columns}
+    return means
 
 
 def _findings(found: Diagnostics) -> list[str]:

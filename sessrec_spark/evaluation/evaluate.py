@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations
 from typing import Any
 
 import pyarrow as pa
@@ -14,26 +13,26 @@ from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets.manifest import is_dataset
 from sessrec_spark.datasets.store import open_dataset
-from sessrec_spark.engine.blocks import Blocks
+from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.evaluation import runs as joining
 from sessrec_spark.evaluation.audit import column
+from sessrec_spark.evaluation.comparing import compare
 from sessrec_spark.evaluation.cut_offs import choose_cut_offs
 from sessrec_spark.evaluation.dataset_truth import DatasetTruth, describe
 from sessrec_spark.evaluation.diagnostics import diagnose, reach_of, screen
-from sessrec_spark.evaluation.explanations import explain
-from sessrec_spark.evaluation.findings import Findings, across_folds, add_means
+from sessrec_spark.evaluation.findings import Findings, across_folds
 from sessrec_spark.evaluation.inputs import Given, expand, open_predictions
 from sessrec_spark.evaluation.options import Evaluation, models_of, require_model
 from sessrec_spark.evaluation.plain_truth import PlainTruth
 from sessrec_spark.evaluation.runs import Joined, Run
 from sessrec_spark.evaluation.sampling import with_candidates
-from sessrec_spark.evaluation.scores import Scores
+from sessrec_spark.evaluation.score_store import ScoreStore
 from sessrec_spark.evaluation.scoring import Scoring
 from sessrec_spark.evaluation.truth import Truth
 from sessrec_spark.metrics.estimates import Estimate
 from sessrec_spark.metrics.segments import Segment
-from sessrec_spark.metrics.summary import OTTO_SCORE, Estimates, Measure, Summary, Topic, add_up
+from sessrec_spark.metrics.summary import Measure
 from sessrec_spark.predictions.reading import LABEL, names_a_model
 from sessrec_spark.predictions.source import Reading
 from sessrec_spark.predictions.truth import SPELLINGS
@@ -41,7 +40,6 @@ from sessrec_spark.readers.formats import open_table
 from sessrec_spark.reports.model import MEAN, DatasetInfo, Diagnostics, Provenance, Report
 from sessrec_spark.storage.files import CATALOG_PREFIX, join, name_of
 
-_EXPLAINED_PAIRS = 15
 # The options that a report keeps with each dataset, since figures under others do not compare.
 _RULES: tuple[str, ...] = ("missing", "reference", "head_share", "popular_items")
 _RULES += ("exclude_seen", "sampled", "fixed_negatives")
@@ -49,13 +47,12 @@ _RULES += ("exclude_seen", "sampled", "fixed_negatives")
 
 @dataclass(frozen=True)
 class Scored:
-    """One dataset or fold, joined and checked. `blocks` run the UDF when they are used."""
+    """One dataset or fold, joined and checked."""
 
     truth: Truth
     joined: Joined
     diagnostics: list[Diagnostics]
     scoring: Scoring
-    blocks: Blocks
 
 
 def evaluate(
@@ -65,7 +62,7 @@ def evaluate(
     options: Evaluation,
     shared: Reading,
     name: str | None,
-    scores: Scores,
+    scores: ScoreStore,
 ) -> Report:
     """`shared` holds what was said of all predictions, for those that do not say otherwise."""
     given = [one for source in predictions for one in expand(engine.storage, source)]
@@ -144,12 +141,13 @@ def score(
     diagnostics = [diagnose(truth, run, reported) for run in joined.runs]
     info.notes += [*examples.notes, *options.notes(has_several=examples.has_several)]
     info.convention = options.convention if examples.has_several else None
+    ranks = materialise(joined.rows.to_frame(lambda block: [block.rows], joined.schema))
     if options.sampled:
-        joined = with_candidates(joined, truth, has_several=examples.has_several)
+        ranks = with_candidates(ranks, joined.runs, truth, has_several=examples.has_several)
     scoring = Scoring(
+        ranks,
         [run.name for run in joined.runs],
         [run.name for run in joined.runs if run.audit.tied_targets],
-        joined.schema,
         cut_offs,
         examples.cluster,
         examples.segments + of_lists,
@@ -159,8 +157,7 @@ def score(
         options.sampled or 0,
         info.fold,
     )
-    blocks = joined.rows.through_frame(scoring.input_schema, scoring.with_metrics)
-    return Scored(truth, joined, diagnostics, scoring, blocks)
+    return Scored(truth, joined, diagnostics, scoring)
 
 
 def _with_segment(joined: Joined, segment: Segment) -> Joined:
@@ -179,41 +176,10 @@ def _with_segment(joined: Joined, segment: Segment) -> Joined:
     return replace(joined, rows=joined.rows.map(add), schema=schema)
 
 
-def _findings(scored: Scored, models: dict[str, list[str]], scores: Scores) -> Findings:
-    truth, scoring, options = scored.truth, scored.scoring, scored.truth.options
-    pairs = list(combinations(models, 2))
-    if options.reference:
-        pairs = [(model, options.reference) for model in models if model != options.reference]
-    cut_offs = scoring.cut_offs
-    main = [Measure(one.name, k) for one in scoring.metrics(0) if one.is_main for k in cut_offs.ks]
-    headline = ("recall", "ndcg", "hr") if scoring.has_several else ("hr", "mrr")
-    tested = [Measure(name, cut_offs.shared) for name in headline]
-    means = {model: own for model, own in models.items() if len(own) > 1}
-    summary = Summary(main, tested, means, pairs, per_session=options.average == "session")
-    with console.step("Computing metrics and intervals"):
-        estimates = add_up(
-            scores.add(scored.blocks, scoring, partial(scoring.sums, summary=summary))
-        )
-        for run in scored.joined.runs:
-            estimates[Topic(run.name)] |= _exposure(run, cut_offs.ks, scored.joined.count)
-        add_means(estimates, means)
-        if scoring.wants_otto_score and OTTO_SCORE not in estimates[Topic(scoring.runs[0])]:
-            truth.info.notes.append("There is no OTTO score: one of its goals has no example.")
-        estimates = cut_offs.limit(estimates, means)
-        first_run = {model: scoring.runs.index(own[0]) for model, own in models.items()}
-        chosen = [
-            (first_run[a], first_run[b]) for a, b in _worth_explaining(pairs, estimates, tested[0])
-        ]
-        is_public = isinstance(truth, DatasetTruth) and truth.is_public
-        with_cases = options.show_histories or is_public
-        explanations = []
-        if chosen:
-            explanations = explain(
-                scored.joined, chosen, cut_offs.shared, truth.info, with_cases=with_cases
-            )
-    return Findings(
-        truth.info, estimates, means, scoring.segments, scored.diagnostics, explanations
-    )
+def _findings(scored: Scored, models: dict[str, list[str]], scores: ScoreStore) -> Findings:
+    ks, count = scored.scoring.cut_offs.ks, scored.joined.count
+    exposure = {run.name: _exposure(run, ks, count) for run in scored.joined.runs}
+    return compare(scored.truth, scored.scoring, models, scored.diagnostics, exposure, scores)
 
 
 def _exposure(run: Run, ks: Sequence[int], examples: int) -> dict[Measure, Estimate]:
@@ -231,16 +197,3 @@ def _exposure(run: Run, ks: Sequence[int], examples: int) -> dict[Measure, Estim
     for k, at in counted.items():
         values[Measure("popularity", k)] = shown.mean_support(at) / supports.max() / lists
     return {measure: Estimate(float(value), examples) for measure, value in values.items()}
-
-
-def _worth_explaining(
-    pairs: list[tuple[str, str]], estimates: Estimates, measure: Measure
-) -> list[tuple[str, str]]:
-    """All pairs, or if they are many those with the best model."""
-    if len(pairs) <= _EXPLAINED_PAIRS:
-        return pairs
-    best = max(
-        (model for pair in pairs for model in pair),
-        key=lambda m: estimates[Topic(m)][measure].value,
-    )
-    return [pair for pair in pairs if best in pair]

@@ -1,131 +1,90 @@
 """Why one model's hit rate is above another's: the items that carry it, and a few examples."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-import numpy as np
-import pyarrow as pa
+from pyspark.sql import Column, DataFrame, Row, Window
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.core import ragged
-from sessrec_spark.core.ragged import Integers
-from sessrec_spark.engine.blocks import Block, hashes
 from sessrec_spark.evaluation.audit import column
-from sessrec_spark.evaluation.examples import LAST_CLICKS, SHOWN_ITEMS, targets_of
+from sessrec_spark.evaluation.examples import LAST_CLICKS, SHOWN_ITEMS
 from sessrec_spark.evaluation.matching import TOP
-from sessrec_spark.evaluation.runs import Joined
+from sessrec_spark.evaluation.scoring import Scoring
 from sessrec_spark.metrics.ranks import RANKS
 from sessrec_spark.reports.model import Case, DatasetInfo, Explanation, ItemDifference
 
 _ITEMS_EACH_WAY, _CASES_EACH_WAY = 5, 2
 
+Pairs = Sequence[tuple[int, int]]  # of the runs' numbers
+
 
 def explain(
-    joined: Joined, pairs: Sequence[tuple[int, int]], k: int, info: DatasetInfo, *, with_cases: bool
+    scoring: Scoring, pairs: Sequence[tuple[str, str]], info: DatasetInfo, *, with_cases: bool
 ) -> list[Explanation]:
-    """Explain pairs of runs, given by their numbers. The cases show visitors' own clicks."""
-    runs = range(len(joined.runs))
-    names = [f"hits{run}" for run in runs]
-
-    def hits(rows: pa.Table, run: int, name: str) -> Integers:
-        ranks = ragged.flat(rows[column(run, name)]) if name == RANKS else rows[column(run, name)]
-        return ((ranks.to_numpy() > 0) & (ranks.to_numpy() <= k)).astype(np.int64)
-
-    def summed(rows: pa.Table) -> pa.Table:
-        sums = rows.group_by(col.TARGET, use_threads=False).aggregate(
-            [(n, "sum") for n in ("examples", *names)]
-        )
-        return sums.rename_columns([name.removesuffix("_sum") for name in sums.column_names])
-
-    def by_target(rows: pa.Table) -> pa.Table:
-        targets, counts = targets_of(rows).flatten(), {}
-        for run, name in enumerate(names):
-            # A full rank has no RANKS, and is accepted only where each example has one target.
-            has_each = column(run, RANKS) in rows.column_names
-            counts[name] = hits(rows, run, RANKS if has_each else col.RANK)
-        return summed(
-            pa.table({col.TARGET: targets, "examples": np.ones(len(targets), np.int64)} | counts)
-        )
-
-    def leading_items(block: Block) -> list[list[dict[str, Any]]]:
-        rows = summed(block.rows).sort_by(col.TARGET)
-        found = []
-        for a, b in pairs:
-            net = rows[names[a]].to_numpy() - rows[names[b]].to_numpy()
-            ends = np.unique(
-                [np.argsort(sign * net, kind="stable")[:_ITEMS_EACH_WAY] for sign in (-1, 1)]
-            )
-            columns = {"item": rows[col.TARGET], "examples": rows["examples"], "net_hits": net}
-            found.append(pa.table(columns).take(ends).to_pylist())
-        return found
-
-    def cases(block: Block) -> list[list[tuple[int, int, dict[str, Any]]]]:
-        rows, found = block.rows, []
-        for a, b in pairs:
-            tops = [column(run, TOP) for run in (a, b) if column(run, TOP) in rows.column_names]
-            is_shown = sum(ragged.lengths(rows[top]) for top in tops) * np.ones(len(rows)) > 0
-            lead = (hits(rows, a, col.RANK) - hits(rows, b, col.RANK)) * is_shown
-            found.append(
-                [case for sign in (1, -1) for case in _cases(rows.filter(lead == sign), sign, a, b)]
-            )
-        return found
-
-    items = joined.rows.map(by_target).group_by(col.TARGET).collect(leading_items)
-    shown = joined.rows.collect(cases) if with_cases else []
-    return [
+    """Explain pairs of runs. The cases show visitors' own clicks."""
+    ranks, k = scoring.ranks, scoring.cut_offs.shared
+    if col.TARGETS not in ranks.columns:
+        ranks = ranks.withColumn(col.TARGETS, F.array(col.TARGET))
+    numbers = [(scoring.runs.index(a), scoring.runs.index(b)) for a, b in pairs]
+    explanations = [
         Explanation(
-            dataset=info.dataset,
-            fold=info.fold,
-            model_a=joined.runs[a].name,
-            model_b=joined.runs[b].name,
-            k=k,
-            items=_both_ends([row for block in items for row in block[at]]),
-            cases=_first_cases([case for block in shown for case in block[at]]),
+            dataset=info.dataset, fold=info.fold, model_a=a, model_b=b, k=k, items=[], cases=[]
         )
-        for at, (a, b) in enumerate(pairs)
+        for a, b in pairs
     ]
+    for row in _leading_items(ranks, numbers, k):
+        item = ItemDifference(item=str(row.item), examples=row.examples, net_hits=row.lead)
+        explanations[row.pair].items.append(item)
+    for pair, case in _cases(ranks, numbers, k) if with_cases else ():
+        explanations[pair].cases.append(case)
+    return explanations
 
 
-def _cases(rows: pa.Table, sign: int, a: int, b: int) -> list[tuple[int, int, dict[str, Any]]]:
-    """The first few in the order of their ids' hashes, which no partitioning changes."""
-    draws = hashes(rows[col.EXAMPLE_ID])
-    first = np.argsort(draws)[:_CASES_EACH_WAY]
-    chosen = rows.take(first)
-    return [
-        (
-            sign,
-            int(draw),
-            {
-                "example_id": str(row[col.EXAMPLE_ID]),
-                "prefix": list(map(str, row.get(LAST_CLICKS, []))),
-                "targets": list(map(str, targets[:SHOWN_ITEMS])),
-                "list_a": row.get(column(a, TOP), []),
-                "list_b": row.get(column(b, TOP), []),
-                "rank_a": row[column(a, col.RANK)] or None,
-                "rank_b": row[column(b, col.RANK)] or None,
-            },
+def _leading_items(ranks: DataFrame, pairs: Pairs, k: int) -> list[Row]:
+    """Return the targets on which each run of a pair leads by the most hits."""
+    present = ranks.columns
+    targets = ranks.select("*", F.posexplode(col.TARGETS).alias("place", "item"))
+    hits = []
+    for run in {run for pair in pairs for run in pair}:
+        # A full rank has no RANKS, and is accepted only where each example has one target.
+        has_each = column(run, RANKS) in present
+        rank = F.get(column(run, RANKS), "place") if has_each else F.col(column(run, col.RANK))
+        hits.append(F.count_if(rank.between(1, k)).alias(column(run, "hits")))
+    items = targets.groupBy("item").agg(F.count("*").alias("examples"), *hits)
+    leads = [F.col(column(a, "hits")) - F.col(column(b, "hits")) for a, b in pairs]
+    return _first_each_way(items, leads, [-F.abs("lead"), F.col("item")], _ITEMS_EACH_WAY)
+
+
+def _cases(ranks: DataFrame, pairs: Pairs, k: int) -> Iterator[tuple[int, Case]]:
+    """Yield examples that one run of a pair hits alone, drawn by the hashes of their ids."""
+    present, runs = ranks.columns, {run for pair in pairs for run in pair}
+    tops = {run: column(run, TOP) for run in runs if column(run, TOP) in present}
+    hit = {run: F.col(column(run, col.RANK)).between(1, k).cast("int") for run in runs}
+    shown = {run: F.size(tops[run]) > 0 if run in tops else F.lit(False) for run in runs}
+    leads = [F.when(shown[a] | shown[b], hit[a] - hit[b]) for a, b in pairs]
+    wanted = {col.EXAMPLE_ID, col.TARGETS, LAST_CLICKS, *tops.values()}
+    wanted |= {column(run, col.RANK) for run in runs}
+    examples = ranks.select([name for name in present if name in wanted])
+    for row in _first_each_way(examples, leads, [F.xxhash64(col.EXAMPLE_ID)], _CASES_EACH_WAY):
+        (a, b), found = pairs[row.pair], row.asDict()
+        case = Case(
+            example_id=str(found[col.EXAMPLE_ID]),
+            prefix=list(map(str, found.get(LAST_CLICKS, []))),
+            targets=list(map(str, found[col.TARGETS][:SHOWN_ITEMS])),
+            list_a=found.get(column(a, TOP)) or [],
+            list_b=found.get(column(b, TOP)) or [],
+            rank_a=found[column(a, col.RANK)] or None,
+            rank_b=found[column(b, col.RANK)] or None,
         )
-        for draw, row, targets in zip(
-            draws[first], chosen.to_pylist(), targets_of(chosen).to_pylist(), strict=True
-        )
-    ]
+        yield row.pair, case
 
 
-def _both_ends(rows: list[dict[str, Any]]) -> list[ItemDifference]:
-    ends = []
-    for sign in (1, -1):
-        own = sorted(
-            (r for r in rows if sign * r["net_hits"] > 0),
-            key=lambda r: (-abs(r["net_hits"]), r["item"]),
-        )
-        for row in own[:_ITEMS_EACH_WAY]:
-            ends.append(ItemDifference.model_validate(row | {"item": str(row["item"])}))
-    return ends
-
-
-def _first_cases(cases: list[tuple[int, int, dict[str, Any]]]) -> list[Case]:
-    in_order = sorted(cases, key=lambda case: case[1])
-    each_way = (
-        [case for sign, _, case in in_order if sign == way][:_CASES_EACH_WAY] for way in (1, -1)
-    )
-    return [Case(**case) for own in each_way for case in own]
+def _first_each_way(
+    rows: DataFrame, leads: Sequence[Column], order: Sequence[Column], count: int
+) -> list[Row]:
+    """Return each pair's first rows with a positive `lead`, and then those with a negative one."""
+    by_pair = rows.select("*", F.posexplode(F.array(*leads)).alias("pair", "lead"))
+    uneven = by_pair.where(F.col("lead") != 0).withColumn("trails", F.col("lead") < 0)
+    number = F.row_number().over(Window.partitionBy("pair", "trails").orderBy(*order))
+    first = uneven.withColumn("number", number).where(F.col("number") <= count)
+    return sorted(first.collect(), key=lambda row: (row.trails, row.number))

@@ -7,9 +7,8 @@ from itertools import combinations
 from statistics import stdev
 from typing import Any
 
-from sessrec_spark.evaluation.scoring import require_few_groups
 from sessrec_spark.metrics.estimates import Estimate, holm, mean_of
-from sessrec_spark.metrics.segments import Segment
+from sessrec_spark.metrics.segments import Segment, require_few_groups
 from sessrec_spark.metrics.summary import Estimates, Measure, Topic
 from sessrec_spark.reports import model as rows
 
@@ -50,44 +49,30 @@ class Findings:
     def _scope(self) -> dict[str, Any]:
         return {"dataset": self.info.dataset, "fold": self.info.fold}
 
+    def _figure(self, measure: Measure, interval: tuple[Any, Any]) -> dict[str, Any]:
+        return self._scope | measure._asdict() | {"ci_low": interval[0], "ci_high": interval[1]}
+
     def _mean(self, topic: Topic, measure: Measure) -> dict[str, Any]:
-        estimate = self.estimates[topic][measure]
-        low, high = estimate.bounded_interval
-        figures = {
-            "value": estimate.value,
-            "ci_low": low,
-            "ci_high": high,
-            "examples": estimate.examples,
-        }
-        return self._scope | {"model": topic.model} | measure._asdict() | figures
+        mean = self.estimates[topic][measure]
+        figures = {"model": topic.model, "value": mean.value, "examples": mean.examples}
+        return self._figure(measure, mean.bounded_interval) | figures
 
     def _test(self, topic: Topic, measure: Measure) -> dict[str, Any]:
-        estimate = self.estimates[topic][measure]
-        low, high = estimate.interval
-        figures = {
-            "difference": estimate.value,
-            "ci_low": low,
-            "ci_high": high,
-            "p_value": estimate.p_value,
-        }
-        return (
-            self._scope
-            | {"model_a": topic.model, "model_b": topic.rival}
-            | measure._asdict()
-            | figures
-        )
+        lead = self.estimates[topic][measure]
+        models = {"model_a": topic.model, "model_b": topic.rival}
+        figures = {"difference": lead.value, "p_value": lead.p_value}
+        return self._figure(measure, lead.interval) | models | figures
 
     def _record(self, topic: Topic, measure: Measure) -> dict[str, Any]:
-        shares = [
-            self.estimates.get(topic._replace(kind=kind), {}).get(measure)
-            for kind in ("wins", "losses")
-        ]
-        if not (shares[0] and shares[1]):
+        """Return the wins, losses and ties of a comparison, unless they would mislead."""
+        lead = self.estimates[topic][measure]
+        # Against a mean of runs, a third of a hit would count as much as a whole one.
+        if lead.wins is None or topic.model in self.means or topic.rival in self.means:
             return {}
-        wins, losses = (round(share.value * share.examples) for share in filter(None, shares))
-        if measure.metric == "hr" and (wins - losses) * self.estimates[topic][measure].value < 0:
+        if measure.metric == "hr" and (lead.wins - lead.losses) * lead.value < 0:
             return {}  # the test weighs sessions equally, and these count examples
-        return {"wins": wins, "losses": losses, "ties": shares[0].examples - wins - losses}
+        ties = lead.examples - lead.wins - lead.losses
+        return {"wins": lead.wins, "losses": lead.losses, "ties": ties}
 
     def _add_segments(self, report: rows.Report) -> None:
         tests = []
@@ -99,9 +84,8 @@ class Findings:
                 group: dict[str, Any] = {"segment": segment.name, "group": label}
                 for measure, estimate in self.estimates[topic].items():
                     if topic.rival is None:
-                        report.segments.append(
-                            rows.SegmentRow(**self._mean(topic, measure), **group)
-                        )
+                        mean = self._mean(topic, measure) | group
+                        report.segments.append(rows.SegmentRow(**mean))
                     else:
                         test = self._test(topic, measure) | group
                         tests.append(rows.SegmentComparison(**test, examples=estimate.examples))
@@ -111,18 +95,12 @@ class Findings:
         for model, runs in self.means.items():
             for measure in self.estimates[Topic(model)]:
                 deviation = stdev(self.estimates[Topic(run)][measure].value for run in runs)
-                yield rows.Spread(
-                    **self._scope,
-                    **measure._asdict(),
-                    model=model,
-                    runs=list(runs),
-                    deviation=deviation,
-                )
+                figure = self._scope | measure._asdict()
+                yield rows.Spread(**figure, model=model, runs=list(runs), deviation=deviation)
 
     def _with_tie_bounds(self, found: rows.Diagnostics) -> rows.Diagnostics:
-        best, worst = (
-            self.estimates.get(Topic(found.model, kind=kind), {}) for kind in ("best", "worst")
-        )
+        best = self.estimates.get(Topic(found.model, kind="best"), {})
+        worst = self.estimates.get(Topic(found.model, kind="worst"), {})
         bounds = [
             rows.TieBounds(**m._asdict(), worst=worst[m].value, best=best[m].value) for m in best
         ]

@@ -1,26 +1,27 @@
 """What a sampled metric needs beside a rank: among how many items it was found."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
-import numpy as np
-import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.evaluation.audit import column
 from sessrec_spark.evaluation.diagnostics import has_full_ranks
 from sessrec_spark.evaluation.matching import SEEN
 from sessrec_spark.evaluation.matrix import ALL_SCORES
-from sessrec_spark.evaluation.runs import Joined
+from sessrec_spark.evaluation.runs import Run
 from sessrec_spark.evaluation.truth import Truth
 from sessrec_spark.metrics.ranks import CANDIDATES
 
 
-def with_candidates(joined: Joined, truth: Truth, *, has_several: bool) -> Joined:
-    for run in joined.runs:
+def with_candidates(
+    ranks: DataFrame, runs: Sequence[Run], truth: Truth, *, has_several: bool
+) -> DataFrame:
+    """Add each run's column of the number of items that its target was ranked among."""
+    for run in runs:
         if has_several or not has_full_ranks(truth, run):
             problem = f"{setting('sampled')} needs each example's one target ranked among all items"
             remedy = "Give example_id and rank, or a matrix of all scores"
@@ -29,21 +30,13 @@ def with_candidates(joined: Joined, truth: Truth, *, has_several: bool) -> Joine
             problem = f"{setting('sampled')} needs the number of items that were ranked"
             remedy = f"Add {setting('catalog_size', 50_000)}, or give a dataset"
             raise InputError(problem, remedy, run.path)
-    # A row of scores says itself how many items it ranks.
-    sizes = [None if run.found.layout == ALL_SCORES else truth.catalog_size for run in joined.runs]
-
-    def candidates(rows: pa.Table, run: int) -> Integers:
-        def own(name: str) -> Integers | int:
-            return (
-                rows[column(run, name)].to_numpy() if column(run, name) in rows.schema.names else 0
-            )
-
-        among = size - own(SEEN) if (size := sizes[run]) else own(col.LIST_LENGTH)
-        return np.maximum(own(col.RANK), among).clip(1).astype(np.int32)
-
-    def add(rows: pa.Table) -> pa.Table:
-        added = {column(run, CANDIDATES): candidates(rows, run) for run in range(len(sizes))}
-        return ragged.with_columns(rows, added)
-
-    schema = add(joined.schema.empty_table()).schema
-    return replace(joined, rows=joined.rows.map(add), schema=schema)
+    candidates = {}
+    for number, run in enumerate(runs):
+        among = F.col(column(number, col.LIST_LENGTH))  # a row of scores says how many it ranks
+        if truth.catalog_size and run.found.layout != ALL_SCORES:
+            among = F.lit(truth.catalog_size)
+            if column(number, SEEN) in ranks.columns:
+                among -= F.col(column(number, SEEN))
+        at_least = F.greatest(among, F.col(column(number, col.RANK)), F.lit(1))
+        candidates[column(number, CANDIDATES)] = at_least
+    return ranks.withColumns(candidates)

@@ -1,38 +1,38 @@
-"""The last pass: ranks go through the pandas UDF, and its columns are stored and added up."""
+"""Ranks go through the pandas UDF, and its columns become the rows of `scores/`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
-import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.core import ragged
-from sessrec_spark.core.errors import InputError
-from sessrec_spark.core.spelling import setting
-from sessrec_spark.engine.blocks import Block
+from sessrec_spark.engine.materialising import materialise
+from sessrec_spark.engine.session import UNTIL_EXIT
+from sessrec_spark.engine.tasks import union
 from sessrec_spark.evaluation.audit import column
 from sessrec_spark.evaluation.cut_offs import CutOffs
 from sessrec_spark.evaluation.matching import NO_LIST
+from sessrec_spark.evaluation.score_store import ScoreStore
 from sessrec_spark.metrics import ranks as r
 from sessrec_spark.metrics import segments as seg
-from sessrec_spark.metrics.registry import OTTO_K, OTTO_WEIGHTS, Metric, column_names, metrics_for
-from sessrec_spark.metrics.summary import Summary, Sums, Topic, Values
+from sessrec_spark.metrics.registry import Metric, column_names, metrics_for
+from sessrec_spark.metrics.summary import Kind, Measure, MetricColumns, Topic, columns_of
 from sessrec_spark.metrics.udf import metrics_of
 
 _OF_A_RUN = (col.RANK, r.RANKS, r.REST_RANKS, r.CANDIDATES)
 _OF_THE_TRUTH = (r.GAINS, r.IS_TAIL, r.REST_CLICKS)
-_BOUNDS = {"best": col.BEST_RANK, "worst": col.WORST_RANK}
-_STATUSES = pa.array(["missing", "empty", "ok"])
+_BOUNDS: dict[Kind, str] = {"best": col.BEST_RANK, "worst": col.WORST_RANK}
 
 
 @dataclass(frozen=True)
 class Scoring:
+    """One dataset's or fold's ranks, and what decides the metrics that they get."""
+
+    ranks: DataFrame  # the examples, with every run's columns
     runs: Sequence[str]
     tied: Sequence[str]  # the runs whose ties need bounds
-    schema: pa.Schema  # of the examples with every run's ranks
     cut_offs: CutOffs
     cluster: str
     segments: Sequence[seg.Segment]
@@ -42,132 +42,94 @@ class Scoring:
     negatives: int
     fold: str
 
-    @property
-    def ks(self) -> Sequence[int]:
-        return self.cut_offs.ks
-
     def metrics(self, run: int) -> list[Metric]:
         """Return the metrics that a run's layout allows. All runs have the same main ones."""
         return metrics_for(self._inputs(run))
 
-    @property
-    def wants_otto_score(self) -> bool:
-        return set(self.goals) == set(OTTO_WEIGHTS) and OTTO_K in self.ks
+    def store_scores(self, store: ScoreStore) -> DataFrame:
+        """Run the UDF once, store the scores, and return the examples with `metric_columns`."""
+        measured = self._with_metric_columns(self._narrow_ranks())
+        is_plain = all(metric.is_main for metric in self.metrics(0)) and not self.tied
+        if is_plain and len(self.runs) == 1 and not (self.segments or self.fold):
+            # The scores then hold all that the estimates need.
+            stored = store.add(self._scores(measured))
+            own = [col.RANK, *column_names(self._inputs(0), self.cut_offs.ks)]
+            return stored.withColumnsRenamed({name: column(0, name) for name in own})
+        measured = materialise(measured)
+        store.add(self._scores(measured))
+        return measured
 
-    @property
-    def input_schema(self) -> pa.Schema:
-        names = self._carried + [
-            name for inputs in self._calls.values() for name in inputs.values()
-        ]
-        return pa.schema(map(self.schema.field, dict.fromkeys(names)))
+    def lasting_scores(self) -> DataFrame:
+        """Return scores that outlast the call. Their plan is the UDF over stored ranks."""
+        ranks = materialise(self._narrow_ranks(), until=UNTIL_EXIT)
+        return self._scores(self._with_metric_columns(ranks))
 
-    @property
-    def scores_schema(self) -> pa.Schema:
-        """Of `scores/`."""
-        labels = {col.MODEL: pa.string()} | ({col.FOLD: pa.string()} if self.fold else {})
-        session = (
-            self.schema.field(col.SESSION_ID).type if self.cluster == col.SESSION_ID else pa.int64()
-        )
-        ids = {col.EXAMPLE_ID: self.schema.field(col.EXAMPLE_ID).type, col.SESSION_ID: session}
-        lists = {col.RANK: pa.int32(), col.LIST_LENGTH: pa.int32(), col.STATUS: pa.string()}
-        metrics = dict.fromkeys(column_names(self._inputs(0), self.ks, main=True), pa.float64())
-        return pa.schema(
-            labels | ids | lists | metrics | ({col.GOAL: pa.string()} if self.goals else {})
-        )
-
-    def with_metrics(self, ranks: DataFrame) -> DataFrame:
-        calls = {
-            p: metrics_of(own, self.ks, self.convention, self.negatives)
-            for p, own in self._calls.items()
-        }
-        used = {name for inputs in self._calls.values() for name in inputs.values()} - set(
-            self._carried
-        )
-        metrics = [
-            F.col(f"{prefix}.{name}").alias(prefix + name)
-            for prefix, inputs in self._calls.items()
-            for name in column_names(inputs, self.ks)
-        ]
-        return ranks.withColumns(calls).select(
-            *(n for n in ranks.columns if n not in used), *metrics
-        )
-
-    def scores(self, block: Block) -> Iterator[pa.Table]:
-        rows, size = block.rows, len(block.rows)
-        shared = {col.EXAMPLE_ID: rows[col.EXAMPLE_ID], col.FOLD: pa.repeat(self.fold, size)}
-        shared[col.SESSION_ID] = (
-            rows[col.SESSION_ID] if self.cluster == col.SESSION_ID else pa.nulls(size)
-        )
-        shared |= {col.GOAL: rows[seg.GOAL.column]} if self.goals else {}
-        for number, run in enumerate(self.runs):
-            rank, length = (rows[column(number, n)].to_numpy() for n in (col.RANK, col.LIST_LENGTH))
-            own = {col.MODEL: pa.repeat(run, size), col.RANK: pa.array(rank, mask=rank == 0)}
-            own |= {
-                col.LIST_LENGTH: length.clip(0),
-                col.STATUS: _STATUSES.take(length.clip(max=1) - NO_LIST),
-            }
-            for k in self.ks:
-                for name in column_names(self._inputs(number), [k], main=True):
-                    is_given = self.cut_offs.has(run, k)
-                    own[name] = rows[column(number, name)] if is_given else pa.nulls(size, "double")
-            yield pa.table(shared | own)
-
-    def sums(self, block: Block, summary: Summary) -> list[Sums]:
-        rows = block.rows
-        is_first = ragged.run_starts(rows, self.cluster)
-        runs = {
-            run: Values.of(rows, column(n, ""), product(self.metrics(n), self.ks))
-            for n, run in enumerate(self.runs)
-        }
-        groups = {one.name: ragged.whole(rows[one.column]) for one in self.segments}
-        for name, values in groups.items():
-            require_few_groups(name, len(values.unique()))
-        sums = list(summary.sums(runs, is_first, groups))
-        if self.wants_otto_score:
-            sums += summary.otto(runs, is_first, groups[seg.GOAL.name])
+    def metric_columns(self) -> dict[Topic, dict[Measure, MetricColumns]]:
+        """Name the UDF's columns for each run, and for the bounds of its ties."""
         # With several targets, only HR and MRR follow from the first one's rank.
         bounded = metrics_for([col.RANK])[: 2 if self.has_several else None]
-        for number, run in enumerate(self.runs):
-            sums.append(
-                summary.curve(
-                    run, rows[column(number, col.RANK)].to_numpy(), is_first, max(self.ks)
-                )
-            )
-            for kind in ("best", "worst") if run in self.tied else ():
-                values = Values.of(
-                    rows, column(number, f"{kind}_"), [(m, k) for m in bounded for k in self.ks]
-                )
-                sums.append(
-                    values.sums(Topic(run, kind=kind), is_first, per_session=summary.per_session)
-                )
-        return sums
+        columns = {}
+        for topic, (prefix, inputs) in self._calls().items():
+            metrics = metrics_for(inputs) if topic.kind == "mean" else bounded
+            columns[topic] = columns_of(product(metrics, self.cut_offs.ks), prefix)
+        return columns
+
+    def _narrow_ranks(self) -> DataFrame:
+        inputs = (name for _, own in self._calls().values() for name in own.values())
+        return self.ranks.select(*dict.fromkeys([*self._carried(), *inputs]))
+
+    def _with_metric_columns(self, ranks: DataFrame) -> DataFrame:
+        ks, calls = self.cut_offs.ks, dict(self._calls().values())
+        structs = {
+            p: metrics_of(own, ks, self.convention, self.negatives) for p, own in calls.items()
+        }
+        metrics = [
+            F.col(f"{prefix}.{name}").alias(prefix + name)
+            for prefix, inputs in calls.items()
+            for name in column_names(inputs, ks)
+        ]
+        return ranks.withColumns(structs).select(*self._carried(), *metrics)
+
+    def _scores(self, measured: DataFrame) -> DataFrame:
+        return union([measured.select(*self._score_columns(run)) for run in range(len(self.runs))])
+
+    def _score_columns(self, run: int) -> list[Column]:
+        """Return the columns of one run's rows in `scores/`."""
+        name, has_sessions = self.runs[run], self.cluster == col.SESSION_ID
+        rank, length = F.col(column(run, col.RANK)), F.col(column(run, col.LIST_LENGTH))
+        status = F.when(length == NO_LIST, "missing").when(length == 0, "empty").otherwise("ok")
+        columns = {col.MODEL: F.lit(name)} | ({col.FOLD: F.lit(self.fold)} if self.fold else {})
+        columns |= {
+            col.EXAMPLE_ID: F.col(col.EXAMPLE_ID),
+            col.SESSION_ID: F.col(col.SESSION_ID) if has_sessions else F.lit(None).cast("long"),
+            col.RANK: F.when(rank > 0, rank).cast("int"),
+            col.LIST_LENGTH: F.greatest(length, F.lit(0)).cast("int"),
+            col.STATUS: status,
+        }
+        for k in self.cut_offs.ks:
+            for metric in column_names(self._inputs(run), [k], main=True):
+                value = F.col(column(run, metric)) if self.cut_offs.has(name, k) else F.lit(None)
+                columns[metric] = value.cast("double")
+        if self.goals:
+            columns[col.GOAL] = F.col(seg.GOAL.column)
+        return [value.alias(label) for label, value in columns.items()]
 
     def _inputs(self, run: int) -> dict[str, str]:
         inputs = {name: column(run, name) for name in _OF_A_RUN} | {n: n for n in _OF_THE_TRUTH}
         if not self.has_several:
             del inputs[r.RANKS], inputs[r.GAINS]
-        return {name: own for name, own in inputs.items() if own in self.schema.names}
+        present = self.ranks.columns
+        return {name: own for name, own in inputs.items() if own in present}
 
-    @property
-    def _calls(self) -> dict[str, dict[str, str]]:
-        """Each call of the UDF, by the prefix of the columns that it makes."""
-        calls = {column(number, ""): self._inputs(number) for number in range(len(self.runs))}
-        for number in map(self.runs.index, self.tied):
-            calls |= {
-                column(number, f"{kind}_"): {col.RANK: column(number, rank)}
-                for kind, rank in _BOUNDS.items()
-            }
+    def _calls(self) -> dict[Topic, tuple[str, dict[str, str]]]:
+        """Return each call of the UDF: the prefix of the columns that it makes, and its inputs."""
+        calls = {Topic(name): (column(n, ""), self._inputs(n)) for n, name in enumerate(self.runs)}
+        for name, (kind, rank) in product(self.tied, _BOUNDS.items()):
+            run = self.runs.index(name)
+            calls[Topic(name, kind=kind)] = column(run, f"{kind}_"), {col.RANK: column(run, rank)}
         return calls
 
-    @property
     def _carried(self) -> list[str]:
-        own = (
-            column(n, name) for n in range(len(self.runs)) for name in (col.RANK, col.LIST_LENGTH)
-        )
-        return [col.EXAMPLE_ID, self.cluster, *(one.column for one in self.segments), *own]
-
-
-def require_few_groups(segment: str, groups: int) -> None:
-    if groups > seg.MAX_GROUPS and segment != seg.DATE.name:
-        problem = f"{segment} has more than the limit of {seg.MAX_GROUPS} groups"
-        raise InputError(problem, f"Give {setting('by')} a column with fewer values")
+        runs = product(range(len(self.runs)), (col.RANK, col.LIST_LENGTH))
+        shared = dict.fromkeys([col.EXAMPLE_ID, self.cluster, *(s.column for s in self.segments)])
+        return [*shared, *(column(run, name) for run, name in runs)]

@@ -1,15 +1,21 @@
-"""Means with session-clustered errors (CR1), from sums that blocks of sessions can add up."""
+"""Means with session-clustered errors (CR1), from sums over the sessions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from math import fsum, sqrt
+from dataclasses import dataclass, replace
+from itertools import product
+from math import fsum, nan, sqrt
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from pyspark.sql import Column
 
-from sessrec_spark.core import ragged
-from sessrec_spark.core.ragged import Floats, Mask
+from sessrec_spark.core.ragged import Floats
 
 CONFIDENCE = 0.95
+_COARSE = 1.5 * 2**32  # a sum with this is rounded to a multiple of 2**-20
+_ROUNDING = 4e-15
+
+Numbers = TypeVar("Numbers", Floats, Column)
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,8 @@ class Estimate:
     examples: int
     variance: float | None = None  # None with one session, and for what is not a mean
     freedom: float = 0
+    wins: int | None = None  # of a difference: the examples on which it is positive
+    losses: int = 0
 
     @property
     def interval(self) -> tuple[float, float] | tuple[None, None]:
@@ -46,62 +54,60 @@ class Estimate:
         return 2 * float(stdtr(self.freedom, -abs(self.value) / sqrt(self.variance)))
 
 
-def cluster_sums(
-    values: Floats, is_first: Mask, weights: Floats | None = None, *, per_session: bool = False
-) -> Floats:
-    """Seven sums for each row of `values`, whose columns are examples grouped by session."""
-    starts, sizes = np.flatnonzero(is_first), ragged.run_sizes(is_first).astype(np.float64)
-    if weights is not None:
-        values, sizes = values * weights, np.add.reduceat(weights, starts)
-    totals = np.add.reduceat(values, starts, axis=1)
-    if per_session:
-        totals, sizes = totals / sizes, np.ones_like(sizes)
-    total = totals.sum(axis=1)
-    # Around the block's own mean, or the squares would cancel when the variance is small.
-    residuals = totals - np.outer(total / sizes.sum(), sizes)
-    counts = [len(is_first), len(sizes), sizes.sum(), (sizes**2).sum()]
-    spread = [np.einsum("ij,ij->i", residuals, residuals), np.einsum("ij,j->i", residuals, sizes)]
-    return np.column_stack([np.tile(counts, (len(values), 1)), total, *spread])
+class Moments(NamedTuple):
+    """Sums over sessions. Each session has a total and a weight, usually its number of examples.
+
+    The products are of one figure with another for a covariance, and with itself for a variance.
+    """
+
+    examples: float
+    sessions: float
+    wins: float
+    losses: float
+    total: float
+    weight: float
+    total_by_total: float
+    total_by_weight: float
+    weight_by_weight: float
 
 
-def combine(blocks: Sequence[Floats]) -> list[Estimate]:
-    """An estimate for each row of the blocks' `cluster_sums`."""
-    return [_estimate(*sums.T) for sums in np.stack(blocks, axis=1)]
+def split(values: Numbers) -> tuple[Numbers, Numbers]:
+    """Split numbers into multiples of 2**-20 and the remainders.
+
+    Floating-point sums depend on the order of the rows. The two parts' sums have bits to spare,
+    so adding them up separately gives the same figure under any partitioning.
+    """
+    coarse = values + _COARSE - _COARSE
+    return coarse, values - coarse
 
 
-def _estimate(*sums: Floats) -> Estimate:
-    examples, sessions, weight, squared_sizes, total, squares, crossed = sums
-    mean, clusters = fsum(total) / fsum(weight), fsum(sessions)
-    if clusters < 2:
-        return Estimate(mean, int(fsum(examples)))
-    shift = total / weight - mean
-    spread = max(fsum(squares + 2 * shift * crossed + shift**2 * squared_sizes), 0)
-    variance = clusters / (clusters - 1) * spread / fsum(weight) ** 2
-    return Estimate(mean, int(fsum(examples)), variance, clusters - 1)
+def ratio(sums: Moments) -> Estimate:
+    """Estimate the sessions' total divided by their weight."""
+    return replace(blend([[sums]], [1.0]), wins=int(sums.wins), losses=int(sums.losses))
 
 
-def moments(values: Floats, weights: Floats, is_first: Mask) -> Floats:
-    """For `blend`: products of the sessions' totals, under each row of `weights`."""
-    parts = np.vstack([np.ones(len(values)), weights * values, weights])
-    totals = np.add.reduceat(parts, np.flatnonzero(is_first), axis=1)
-    totals = np.vstack([np.ones(totals.shape[1]), totals])
-    return np.einsum("is,js->ij", totals, totals)
+def blend(sums: Sequence[Sequence[Moments]], shares: Sequence[float]) -> Estimate:
+    """Estimate a weighted sum of ratios, with the variance of its linear approximation.
 
-
-def blend(blocks: Sequence[Floats], shares: Sequence[float]) -> Estimate | None:
-    """A weighted sum of ratios, with its linear approximation's variance; None if one is 0/0."""
-    products = np.sum(blocks, axis=0)
-    sessions, examples = products[0, :2]
-    totals, weights = np.split(products[0, 2:], 2)
-    if not weights.all():
-        return None
-    slopes = np.divide(shares, weights)
-    value = float(slopes @ totals)
+    `sums[i][j]` has the products of ratio i with ratio j. The value is NaN if a ratio is 0/0.
+    """
+    parts = [row[at] for at, row in enumerate(sums)]
+    examples, sessions = int(parts[0].examples), parts[0].sessions
+    if not all(part.weight for part in parts):
+        return Estimate(nan, examples)
+    means = [part.total / part.weight for part in parts]
+    value = fsum(share * mean for share, mean in zip(shares, means, strict=True))
     if sessions < 2:
-        return Estimate(value, int(examples))
-    gradient = np.concatenate([slopes, -slopes * totals / weights])
-    variance = sessions / (sessions - 1) * max(gradient @ products[2:, 2:] @ gradient, 0)
-    return Estimate(value, int(examples), float(variance), sessions - 1)
+        return Estimate(value, examples)
+    terms = []
+    for i, j in product(range(len(parts)), repeat=2):
+        scale = shares[i] * shares[j] / (parts[i].weight * parts[j].weight)
+        terms.append(scale * sums[i][j].total_by_total)
+        terms.append(scale * sums[i][j].total_by_weight * means[j] * -2)
+        terms.append(scale * sums[i][j].weight_by_weight * means[i] * means[j])
+    # Without any spread the terms cancel, but for their roundings.
+    spread = fsum(terms) if fsum(terms) > _ROUNDING * max(terms) else 0.0
+    return Estimate(value, examples, sessions / (sessions - 1) * spread, sessions - 1)
 
 
 def mean_of(folds: Sequence[Estimate]) -> Estimate:

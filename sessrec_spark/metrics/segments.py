@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.ragged import Integers
+from sessrec_spark.core.spelling import setting
 
 MAX_GROUPS = 500
 HOUR, DAY = 3600 * 10**6, 86_400 * 10**6
@@ -45,6 +47,13 @@ DATE = Segment("day", lambda day: str(date(1970, 1, 1) + timedelta(day)))
 PERIOD = Segment("period", lambda tenth: f"{10 * tenth}-{10 * tenth + 10}%")
 ITEM_AGE = Segment("item_age", AGES.labels.__getitem__)
 GOAL = Segment("goal")
+SOURCE = Segment("")  # the model and fold of a row of stored scores
+
+
+def require_few_groups(segment: str, groups: int) -> None:
+    if groups > MAX_GROUPS and segment not in (DATE.name, SOURCE.name):
+        problem = f"{segment} has more than the limit of {MAX_GROUPS} groups"
+        raise InputError(problem, f"Give {setting('by')} a column with fewer values")
 
 
 def head_support(supports: Integers, share: float) -> int:

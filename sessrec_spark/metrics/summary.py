@@ -1,23 +1,30 @@
-"""The one aggregator: means, intervals and differences of the columns that the UDF computed.
+"""What to estimate, and the kernel that turns some whole sessions into the moments for it."""
 
-Each block of whole sessions gives a few sums, and `add_up` makes estimates of all blocks' sums.
-"""
-
-from collections import defaultdict
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from sessrec_spark.core import ragged
-from sessrec_spark.core.errors import InputError
-from sessrec_spark.core.ragged import Floats, Integers, Mask
-from sessrec_spark.metrics.estimates import Estimate, blend, cluster_sums, combine, moments
+from sessrec_spark.core.ragged import Floats, Integers
+from sessrec_spark.metrics.estimates import Estimate, Moments, split
 from sessrec_spark.metrics.registry import OTTO_K, OTTO_WEIGHTS, Metric
+from sessrec_spark.metrics.segments import GOAL, Segment, require_few_groups
 
-CURVE_DEPTH = 100
+EXAMPLES = "examples"  # how many a row stands for
+SESSION = "session"  # a number that tells the sessions of one table apart
+
+# The kernel's rows. `group` is in JSON, and `place` gives the order of a group's figures.
+KEYS = pa.schema(
+    dict.fromkeys(["model", "rival", "segment", "group", "kind", "metric"], pa.string())
+    | dict.fromkeys(["k", "place"], pa.int64())
+)
+PARTS = [f"{name}_{part}" for name in Moments._fields for part in ("coarse", "fine")]
+MOMENTS = pa.schema([*KEYS, *(pa.field(name, pa.float64()) for name in PARTS)])
 
 
 class Measure(NamedTuple):
@@ -27,6 +34,9 @@ class Measure(NamedTuple):
 
 OTTO_SCORE = Measure("otto_score", OTTO_K)
 
+# A curve is the hit rate at every k. Best and worst are the cases of a model's ties.
+Kind = Literal["mean", "curve", "best", "worst", "otto"]
+
 
 class Topic(NamedTuple):
     """What some estimates are of: a model, or its lead over a rival, in all or in one group."""
@@ -35,158 +45,191 @@ class Topic(NamedTuple):
     rival: str | None = None
     segment: str | None = None
     group: Any = None
-    # A curve is the hit rate at every k. Best and worst are the cases of a model's ties, and wins
-    # and losses the shares of the examples on which it leads and trails.
-    kind: Literal["mean", "curve", "best", "worst", "wins", "losses", "otto"] = "mean"
+    kind: Kind = "mean"
 
 
 Estimates = dict[Topic, dict[Measure, Estimate]]
-Sums = tuple[Topic, list[Measure], Floats]
+
+
+class MetricColumns(NamedTuple):
+    """The columns of a measure's values, and of their weights if those differ."""
+
+    value: str
+    weight: str | None
+
+
+def columns_of(
+    wanted: Iterable[tuple[Metric, int]], prefix: str = ""
+) -> dict[Measure, MetricColumns]:
+    """Name the columns that the UDF gives each metric at each cut-off."""
+    return {
+        Measure(metric.name, k): MetricColumns(
+            prefix + metric.column(k), prefix + metric.weight_column(k) if metric.weight else None
+        )
+        for metric, k in wanted
+    }
 
 
 @dataclass(frozen=True)
-class Values:
-    """A row for each measure and a column for each example."""
+class Totals:
+    """Weighted values, with a row for each measure and a column for each example or session."""
 
-    measures: list[Measure]
+    measures: Sequence[Measure]
     values: Floats
-    weights: dict[Measure, Floats] = field(default_factory=dict)
+    weights: Floats  # one row, if it holds for all measures
 
     @classmethod
-    def of(cls, rows: pa.Table, prefix: str, wanted: Iterable[tuple[Metric, int]]) -> "Values":
-        columns, weights = {}, {}
-        for metric, k in wanted:
-            columns[Measure(metric.name, k)] = rows[prefix + metric.column(k)].to_numpy()
-            if metric.weight:
-                weights[Measure(metric.name, k)] = rows[prefix + metric.weight_column(k)].to_numpy()
-        return cls(list(columns), np.array(list(columns.values()), np.float64), weights)
+    def of(cls, rows: pa.Table, columns: Mapping[Measure, MetricColumns]) -> "Totals":
+        weights = [own.weight or EXAMPLES for own in columns.values()]
+        return cls(
+            list(columns),
+            np.array([rows[own.value] for own in columns.values()], np.float64),
+            np.array([rows[n] for n in (weights if len(set(weights)) > 1 else weights[:1])], float),
+        )
 
-    def holding(self, values: Floats) -> "Values":
-        return Values(self.measures, values, self.weights)
-
-    def only(self, measures: Sequence[Measure]) -> "Values":
+    def only(self, measures: Sequence[Measure]) -> "Totals":
+        if measures == self.measures:
+            return self
         rows = [self.measures.index(measure) for measure in measures]
-        weights = {m: own for m, own in self.weights.items() if m in measures}
-        return Values(list(measures), self.values[rows], weights)
+        weights = self.weights[rows] if len(self.weights) > 1 else self.weights
+        return Totals(measures, self.values[rows], weights)
 
-    def among(self, examples: Integers) -> "Values":
-        weights = {measure: own[examples] for measure, own in self.weights.items()}
-        return Values(self.measures, self.values.take(examples, axis=1), weights)
+    def among(self, members: Integers) -> "Totals":
+        return Totals(self.measures, self.values.take(members, 1), self.weights.take(members, 1))
 
-    def sums(self, topic: Topic, is_first: Mask, *, per_session: bool = False) -> Sums:
-        sums = cluster_sums(self.values, is_first, per_session=per_session)
-        for measure, weights in self.weights.items():
-            row = self.measures.index(measure)
-            own = self.values[row : row + 1]
-            sums[row] = cluster_sums(own, is_first, weights, per_session=per_session)
-        return topic, self.measures, sums
+    def by_session(self, starts: Integers, *, weigh_alike: bool = False) -> "Totals":
+        values, weights = self.values, self.weights
+        if len(starts) < values.shape[1]:
+            values, weights = (
+                np.add.reduceat(values, starts, 1),
+                np.add.reduceat(weights, starts, 1),
+            )
+        if weigh_alike:
+            values, weights = values / np.where(weights, weights, 1), np.sign(weights)
+        return Totals(self.measures, values, weights)
+
+    def minus(self, other: "Totals") -> "Totals":
+        own, other = _in_common([self, other])
+        gaps = own.values - other.values
+        # A mean of equal runs is off by a rounding, which a test would find significant.
+        gaps[np.abs(gaps) < 1e-14 * np.maximum(own.values, 1)] = 0
+        return replace(own, values=gaps)
+
+    def moments(self, examples: int, other: "Totals", gaps: Floats | None = None) -> Floats:
+        """Return the `PARTS` for each measure, from the totals of sessions.
+
+        The products are with `other`. Wins and losses are counted in the examples' `gaps`.
+        """
+        signs = [0, 0] if gaps is None else [(gaps > 0).sum(axis=1), (gaps < 0).sum(axis=1)]
+        sums = np.zeros((len(self.measures), len(Moments._fields), 2))
+        for at, count in enumerate([examples, self.values.shape[1], *signs]):
+            sums[:, at, 0] = count
+        products = self.values * other.values, self.values * other.weights
+        terms = self.values, self.weights, *products, self.weights * other.weights
+        for at, term in enumerate(terms, start=Moments._fields.index("total")):
+            sums[:, at] = np.column_stack([part.sum(axis=1) for part in split(term)])
+        return sums.reshape(-1, len(PARTS))
+
+
+Found = tuple[Topic, Sequence[Measure], Floats]
 
 
 @dataclass(frozen=True)
 class Summary:
     """What to estimate, for runs that all have the same examples."""
 
-    main: Sequence[Measure]  # those that each segment gets
-    tested: Sequence[Measure]  # those that are compared within each segment
-    means: Mapping[str, Sequence[str]]  # the models of several runs
-    pairs: Sequence[tuple[str, str]]
-    per_session: bool
+    columns: Mapping[Topic, Mapping[Measure, MetricColumns]]  # of each run, and its tie bounds
+    segments: Sequence[Segment] = ()
+    main: Sequence[Measure] = ()  # those that each segment gets
+    tested: Sequence[Measure] = ()  # those that are compared within each segment
+    means: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the models of several runs
+    pairs: Sequence[tuple[str, str]] = ()
+    per_session: bool = False
+    has_otto_score: bool = False
 
-    def sums(
-        self, runs: Mapping[str, Values], is_first: Mask, segments: Mapping[str, pa.Array]
-    ) -> Iterator[Sums]:
-        """For one block, whose examples are grouped by session."""
-        per_session, session = self.per_session, np.cumsum(is_first)
-        topics = {Topic(name): values for name, values in self.with_means(runs).items()}
-        by_segment = {topic: values.only(self.main) for topic, values in topics.items() if segments}
-        for topic, values in topics.items():
-            yield values.sums(topic, is_first, per_session=per_session)
-        for a, b in self.pairs:
-            gaps = difference(topics[Topic(a)], topics[Topic(b)])
-            yield gaps.sums(Topic(a, b), is_first, per_session=per_session)
-            # Against a mean of runs, a third of a hit would count as much as a whole one.
-            if a not in self.means and b not in self.means:
-                wins, losses = (gaps.values > 0).sum(axis=1), (gaps.values < 0).sum(axis=1)
-                yield shares(Topic(a, b, kind="wins"), gaps.measures, wins, len(session))
-                yield shares(Topic(a, b, kind="losses"), gaps.measures, losses, len(session))
-            by_segment[Topic(a, b)] = gaps.only(self.tested)
-        for segment, column in segments.items():
-            for group, members in groups(column):
-                starts = ragged.changes(session[members])
-                for topic, values in by_segment.items():
-                    part = topic._replace(segment=segment, group=group)
-                    yield values.among(members).sums(part, starts, per_session=per_session)
+    def moments(self, rows: pa.Table) -> pa.Table:
+        """Return the `MOMENTS` of rows that are sorted by `SESSION`, and hold whole sessions."""
+        runs = {topic: Totals.of(rows, columns) for topic, columns in self.columns.items()}
+        session, examples = rows[SESSION].to_numpy(), rows[EXAMPLES].to_numpy()
+        scopes = [self._overall(runs, session, examples.sum())]
+        if self.has_otto_score:
+            scopes.append(self._otto(runs, session, rows[GOAL.column].to_numpy()))
+        for segment in self.segments:
+            for group, members in _groups(segment, rows[segment.column]):
+                scopes.append(self._in_group(runs, session, members, segment.name, group))
+        keys, sums = [], []
+        for scope in scopes:
+            figures = []
+            for topic, measures, moments in scope:
+                named = topic._replace(group=json.dumps(topic.group))
+                figures += [(*named, *measure) for measure in measures]
+                sums.append(moments)
+            keys += [(*figure, place) for place, figure in enumerate(figures)]
+        return pa.table([*map(list, zip(*keys, strict=True)), *np.vstack(sums).T], MOMENTS.names)
 
-    def with_means(self, runs: Mapping[str, Values]) -> dict[str, Values]:
-        means = {}
-        for model, own in self.means.items():
-            alike = in_common([runs[run] for run in own])
-            means[model] = alike[0].holding(np.mean([one.values for one in alike], axis=0))
-        return dict(runs) | means
+    def _overall(
+        self, runs: Mapping[Topic, Totals], session: Integers, examples: int
+    ) -> Iterator[Found]:
+        for topic, totals in self._by_session(runs, session, weigh_alike=self.per_session):
+            a, b = runs.get(Topic(topic.model)), runs.get(Topic(topic.rival or ""))
+            gaps = a.minus(b).values if topic.rival and a and b else None
+            yield topic, totals.measures, totals.moments(examples, totals, gaps)
 
-    def curve(self, model: str, ranks: Integers, is_first: Mask, depth: int) -> Sums:
-        depth, sizes = min(depth, CURVE_DEPTH), ragged.run_sizes(is_first)
-        weights = np.repeat(1 / sizes, sizes) if self.per_session else None
-        hits = np.bincount(np.minimum(ranks, depth + 1), weights, depth + 2)[1:-1].cumsum()
-        measures = [Measure("hr", k) for k in range(1, depth + 1)]
-        total = len(sizes) if self.per_session else len(ranks)
-        return shares(Topic(model, kind="curve"), measures, hits, total)
+    def _in_group(
+        self, runs: Mapping[Topic, Totals], session: Integers, members: Integers, *group: Any
+    ) -> Iterator[Found]:
+        own = {t: runs[t].only(self.main).among(members) for t in runs if t.kind == "mean"}
+        found = self._by_session(own, session[members], self.tested, weigh_alike=self.per_session)
+        for topic, totals in found:
+            named = Topic(topic.model, topic.rival, *group)
+            yield named, totals.measures, totals.moments(len(members), totals)
 
-    def otto(self, runs: Mapping[str, Values], is_first: Mask, goals: pa.Array) -> Iterator[Sums]:
+    def _otto(self, runs: Mapping[Topic, Totals], session: Integers, goals: Any) -> Iterator[Found]:
         """OTTO's score blends three ratios of the same sessions, so it needs their covariances."""
-        recall = Measure("pooled_recall", OTTO_K)
-        topics = {Topic(name): v.only([recall]) for name, v in self.with_means(runs).items()}
-        topics |= {
-            Topic(a, b): difference(topics[Topic(a)], topics[Topic(b)]) for a, b in self.pairs
-        }
-        is_goal = np.array([goals.to_numpy(zero_copy_only=False) == goal for goal in OTTO_WEIGHTS])
-        for topic, values in topics.items():
-            sums = moments(values.values[0], is_goal * values.weights[recall], is_first)
-            yield topic._replace(kind="otto"), [OTTO_SCORE], sums
+        recall = [Measure("pooled_recall", OTTO_K)]
+        first, second = np.array(list(product(OTTO_WEIGHTS, repeat=2))).T[:, :, None] == goals
+        measures = [Measure(OTTO_SCORE.metric, cell) for cell in range(len(first))]
+        own = {topic: runs[topic].only(recall) for topic in runs if topic.kind == "mean"}
+        sides = []
+        for is_goal in (first, second):
+            of_goal = {
+                topic: Totals(measures, totals.values * is_goal, totals.weights * is_goal)
+                for topic, totals in own.items()
+            }
+            sides.append(self._by_session(of_goal, session))
+        for (topic, totals), (_, other) in zip(*sides, strict=True):
+            yield topic._replace(kind="otto"), measures, totals.moments(len(session), other)
+
+    def _by_session(
+        self,
+        runs: Mapping[Topic, Totals],
+        session: Integers,
+        tested: Sequence[Measure] = (),
+        *,
+        weigh_alike: bool = False,
+    ) -> Iterator[tuple[Topic, Totals]]:
+        """Yield the sessions' totals of each run, each mean of runs and each pair's difference."""
+        starts = np.flatnonzero(ragged.changes(session))
+        totals = {t: own.by_session(starts, weigh_alike=weigh_alike) for t, own in runs.items()}
+        for model, names in self.means.items():
+            alike = _in_common([totals[Topic(name)] for name in names])
+            totals[Topic(model)] = replace(alike[0], values=np.mean([t.values for t in alike], 0))
+        yield from totals.items()
+        for a, b in self.pairs:
+            own = totals[Topic(a)].only(tested) if tested else totals[Topic(a)]
+            yield Topic(a, b), own.minus(totals[Topic(b)])
 
 
-def in_common(runs: Sequence[Values]) -> list[Values]:
-    """Return each run's values of the measures that all of them have."""
+def _in_common(runs: Sequence[Totals]) -> list[Totals]:
+    """Return each run's totals of the measures that all of them have."""
     shared = [m for m in runs[0].measures if all(m in run.measures for run in runs)]
-    return [run if run.measures == shared else run.only(shared) for run in runs]
+    return [run.only(shared) for run in runs]
 
 
-def difference(a: Values, b: Values) -> Values:
-    a, b = in_common([a, b])
-    gaps = a.values - b.values
-    # A mean of equal runs is off by a rounding, which a test would find significant.
-    return a.holding(np.where(np.abs(gaps) < 1e-14, 0, gaps))
-
-
-def shares(topic: Topic, measures: list[Measure], counts: Floats, total: int) -> Sums:
-    """Counts out of a total, which need no interval."""
-    sums = np.zeros((len(counts), 7))
-    sums[:, 0], sums[:, 2], sums[:, 4] = total, total, counts
-    return topic, measures, sums
-
-
-def groups(column: pa.Array) -> Iterator[tuple[Any, Integers]]:
-    """Each distinct value, and the rows that have it."""
-    encoded = column.dictionary_encode()
+def _groups(segment: Segment, column: pa.ChunkedArray) -> Iterator[tuple[Any, Integers]]:
+    """Return each distinct value of a segment's column, with the rows that have it."""
+    encoded = ragged.whole(column).dictionary_encode()
+    require_few_groups(segment.name, len(encoded.dictionary))
     codes = encoded.indices.to_numpy().astype(np.min_scalar_type(len(encoded.dictionary)))
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     return zip(encoded.dictionary.to_pylist(), members, strict=True)
-
-
-def add_up(blocks: Iterable[Iterable[Sums]]) -> Estimates:
-    sums = defaultdict(list)
-    measures: dict[Topic, list[Measure]] = {}
-    for topic, names, values in (found for block in blocks for found in block):
-        sums[topic].append(values)
-        if measures.setdefault(topic, names) != names:
-            raise InputError("a metric's column holds a null", "Score a miss as 0", "scores")
-    estimates: Estimates = {}
-    for topic, parts in sums.items():
-        if topic.kind == "otto":
-            if not (blended := blend(parts, list(OTTO_WEIGHTS.values()))):
-                continue
-            found, whole = [blended], topic._replace(kind="mean")
-        else:
-            found, whole = combine(parts), topic
-        estimates.setdefault(whole, {}).update(zip(measures[topic], found, strict=True))
-    return estimates

@@ -6,13 +6,17 @@ from hypothesis import strategies as st
 from statsmodels.stats.multitest import multipletests
 
 from sessrec_spark.core import ragged
-from sessrec_spark.metrics.estimates import Estimate, cluster_sums, combine, holm, mean_of
+from sessrec_spark.metrics.estimates import Estimate, Moments, holm, mean_of, ratio
+from sessrec_spark.metrics.summary import Measure, Totals
 
 
-def estimate(values, sessions, blocks=1, **options):
-    parts = [np.flatnonzero(sessions % blocks == block) for block in range(blocks)]
-    sums = [cluster_sums(values[None, p], ragged.changes(sessions[p]), **options) for p in parts]
-    return combine(sums)[0]
+def estimate(values, sessions, blocks=1, *, per_session=False):
+    examples, sums = Totals([Measure("hr", 1)], values[None], np.ones((1, len(values)))), 0
+    for part in (np.flatnonzero(sessions % blocks == block) for block in range(blocks)):
+        starts = np.flatnonzero(ragged.changes(sessions[part]))
+        totals = examples.among(part).by_session(starts, weigh_alike=per_session)
+        sums += totals.moments(len(part), totals)
+    return ratio(Moments(*sums.reshape(-1, 2).sum(axis=1)))
 
 
 def correlated_hits(rng, count=300):

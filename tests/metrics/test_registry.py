@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sessrec_spark.core import ragged
-from sessrec_spark.metrics.estimates import blend, cluster_sums, combine, moments
+from sessrec_spark.metrics.estimates import Moments, blend, ratio
 from sessrec_spark.metrics.ranks import Ranks
 from sessrec_spark.metrics.registry import metric_columns
+from sessrec_spark.metrics.summary import Measure, Totals
 from tests.metrics import plain
 
 ITEMS = st.integers(0, 9)
@@ -52,6 +53,15 @@ def test_the_expected_sampled_metric_equals_real_sampling():
         assert found[f"sampled_{name}_5"] == pytest.approx(real, abs=2 / math.sqrt(draws))
 
 
+def totals(values, weights, sessions):
+    examples = Totals([Measure("pooled_recall", 20)], (values * weights)[None], weights[None])
+    return examples.by_session(np.flatnonzero(ragged.changes(sessions)))
+
+
+def moments(a, b):
+    return Moments(*a.moments(0, b).reshape(-1, 2).sum(axis=1))
+
+
 def test_intervals_of_pooled_recall_and_of_their_blend_cover_the_truth():
     """Sessions with more targets find a larger share, so the mean of the ratios would be off."""
     rng, shares, covered = np.random.default_rng(2), [0.1, 0.3, 0.6], []
@@ -60,10 +70,11 @@ def test_intervals_of_pooled_recall_and_of_their_blend_cover_the_truth():
         targets = rng.integers(1, 4, 200)[sessions] * 1.0
         chance = rng.uniform(0, 0.3, 200)[sessions] + 0.1 * targets + 0.1 * goals
         values = rng.binomial(targets.astype(int), chance) / targets
-        is_first, by_goal = ragged.changes(sessions), (goals == np.arange(3)[:, None]) * targets
+        by_goal = (goals == np.arange(3)[:, None]) * targets
 
-        [pooled] = combine([cluster_sums(values[None], is_first, targets)])
-        score = blend([moments(values, by_goal, is_first)], shares)
+        whole, *parts = (totals(values, weights, sessions) for weights in (targets, *by_goal))
+        pooled = ratio(moments(whole, whole))
+        score = blend([[moments(a, b) for b in parts] for a in parts], shares)
 
         base = 0.15 + 0.1 * (1 + 4 + 9) / (1 + 2 + 3)
         truths = base + 0.1, base + 0.1 * (0.3 + 2 * 0.6)
