@@ -31,7 +31,7 @@ def materialise(frame: DataFrame, until: ExitStack | None = None) -> DataFrame:
     else:
         return _cached(frame, cleanup)
     cleanup.callback(engine.storage.delete, folder)
-    write_parquet(frame, folder)
+    write_parquet(frame, folder, dictionary=False)
     return read_parquet(folder, schema_of(frame))
 
 
