@@ -100,7 +100,9 @@ def _write_clicks(
 ) -> Row:
     schema = table_schema(draft, name)
     typed = [F.col(one.name).cast(from_arrow_type(one.type)).alias(one.name) for one in schema]
-    write_parquet(clicks.select(*typed), join(path, name), order)
+    write_parquet(
+        clicks.select(*typed), join(path, name), order, dictionary=draft.item_type != "long"
+    )
     return summarise(
         read_table(path, name, draft),
         schema.names,

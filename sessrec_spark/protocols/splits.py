@@ -87,8 +87,8 @@ def given_split(
 def _validation(main: Split, extent: Extent, cut: Cut) -> Split | None:
     """Cut the main split's train again. Return None if it is too short to give up a test period."""
     train = cut.train(main.train).withColumn(col.SESSION_INDEX, F.col(_VALIDATION_INDEX))
-    test = cut.test(main.train)
-    split = _with_test(train, Extent.of_frame(train), cut.name, test, catalog(train), main.protocol)
+    sizes = Extent.of_frame(train.drop(ses.TIMES))  # its dates are not needed
+    split = _with_test(train, sizes, cut.name, cut.test(main.train), catalog(train), main.protocol)
     first = Step(name="The train set", clicks=extent.clicks, sessions=extent.sessions)
     split.steps.insert(0, first)
     return None if split.empty_side else split.numbered_as(main.items)
