@@ -77,16 +77,17 @@ def numbered(
 ) -> DataFrame:
     """Store the sessions with `session_index`, and each weight's sum over the earlier sessions.
 
-    Only a narrow table is sorted. Its numbers are broadcast to the clicks if the `count` of
-    sessions allows it, and otherwise the join shuffles the sessions.
+    Up to a `count` of `MAX_BROADCAST_SESSIONS`, only a narrow table is sorted, and its numbers are
+    broadcast to the clicks. More sessions are sorted whole. A join would shuffle them too, and on
+    Sail it cannot spill.
     """
     sums = {col.SESSION_INDEX: F.lit(1), **weights}
+    if count > MAX_BROADCAST_SESSIONS:
+        return materialise(running_sums(sessions, order, sums))
     keys = dict.fromkeys([col.SESSION_ID, *order])
     narrow = materialise(sessions.withColumns(sums).select(*keys, *sums))
     numbers = running_sums(narrow, order, {name: F.col(name) for name in sums})
-    numbers = numbers.select(col.SESSION_ID, *sums)
-    if count <= MAX_BROADCAST_SESSIONS:
-        numbers = F.broadcast(numbers)
+    numbers = F.broadcast(numbers.select(col.SESSION_ID, *sums))
     return materialise(numbers.join(sessions.drop(*sums), col.SESSION_ID, "inner"))
 
 

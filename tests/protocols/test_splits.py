@@ -101,11 +101,14 @@ RULES = [
     {"split": {"by": "share", "unseen_items": "drop"}, "fraction": {"denominator": 2}},
     {"split": {"by": "start", "test_days": 2}, "examples": {"targets": "set", "max_prefix": 2}},
     {"split": {"by": "global-time", "quantile": 0.7}, "order": {"examples": "longest-first"}},
+    {"split": {"by": "leave-one-out"}, "fraction": {"denominator": 2}},
 ]
 
 
 @pytest.mark.parametrize("seed", range(len(RULES)))
-def test_no_stored_row_depends_on_the_partitions_or_the_order_of_rows(configure, tmp_path, seed):
+def test_no_stored_row_depends_on_the_partitions_the_order_of_rows_or_the_broadcast(
+    configure, monkeypatch, tmp_path, seed
+):
     rng, protocol, rows, found = random.Random(seed), protocol_with(**RULES[seed]), [], []
     for session in range(80):
         start, size = rng.randrange(12), rng.randint(1, 5)
@@ -113,7 +116,8 @@ def test_no_stored_row_depends_on_the_partitions_or_the_order_of_rows(configure,
         clicks = {"items": rng.choices(range(60), k=size), "times": times}
         rows.append({"session_id": session, "first_row": session, "date": times[-1]} | clicks)
 
-    for size in (10**6, 2000):
+    for size, broadcast in ((10**6, 80), (2000, 80), (4000, 0)):
+        monkeypatch.setattr(frames, "MAX_BROADCAST_SESSIONS", broadcast)
         configure({"spark.sessrec.blockBytes": size})
         table, out = pa.Table.from_pylist(rng.sample(rows, len(rows))), tmp_path / str(size)
         with running() as engine:
@@ -126,7 +130,7 @@ def test_no_stored_row_depends_on_the_partitions_or_the_order_of_rows(configure,
         inner = helpers.manifest(out / "validation") | {"tables": None}
         found.append([manifest.model_dump(exclude={"tables"}), inner, split.items.to_pylist()])
 
-    assert found[0] == found[1]
+    assert found[0] == found[1] == found[2]
 
 
 def test_a_large_catalog_reaches_the_tasks(spark, tmp_path):

@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 
 from sessrec_spark.core.settings import Settings
 from sessrec_spark.datasets import sessions as ses
+from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.tasks import column_named
 from sessrec_spark.protocols import session_frames as frames
 from sessrec_spark.protocols.times import Extent
@@ -30,7 +31,7 @@ class Cut:
     first_target: Column | None = None  # earlier test clicks are only a prefix; by default 1
 
     def train(self, sessions: DataFrame) -> DataFrame:
-        """Return the train sessions. Those of a cut inside sessions are dated by their new end."""
+        """Return the train sessions. Shortened ones are dated by their new end, and stored."""
         train = sessions.where(self.is_train)
         if self.train_clicks is None:
             return train
@@ -41,7 +42,9 @@ class Cut:
         train = train.withColumns(
             {name: F.slice(column_named(name), 1, F.col(ses.IN_TRAIN)) for name in lists}
         )
-        return train.withColumn(ses.DATE, F.array_max(ses.TIMES)) if ses.TIMES in lists else train
+        if ses.TIMES in lists:
+            train = train.withColumn(ses.DATE, F.array_max(ses.TIMES))
+        return materialise(train)
 
     def test(self, sessions: DataFrame) -> DataFrame:
         """Return the test sessions, with their targets and how many clicks train has of each."""
