@@ -24,8 +24,9 @@ def running_sums(frame: DataFrame, order: Sequence[str], sums: Mapping[str, Colu
     width = float((high - low) // ranges + 1) if count else 1.0
     ranged = frame.withColumn(_RANGE, F.floor((leading.cast("double") - float(low or 0)) / width))
     earlier = Window.partitionBy(_RANGE).orderBy(*order).rowsBetween(Window.unboundedPreceding, 0)
-    within = {name: (F.sum(one).over(earlier) - one).cast("long") for name, one in sums.items()}
-    numbered = ranged.withColumns(within)
+    # Sail cannot plan two equal window expressions, so each sum gets a column of its own first.
+    within = {name: (F.sum(name).over(earlier) - F.col(name)).cast("long") for name in sums}
+    numbered = ranged.withColumns(dict(sums)).withColumns(within)
     if ranges == 1:
         return numbered.drop(_RANGE)
     before = {name: f"{name}_before" for name in sums}
