@@ -82,12 +82,10 @@ def numbered(
     Sail it cannot spill.
     """
     sums = {col.SESSION_INDEX: F.lit(1), **weights}
+    whole = running_sums(sessions, order, sums)
     if count > MAX_BROADCAST_SESSIONS:
-        return materialise(running_sums(sessions, order, sums))
-    keys = dict.fromkeys([col.SESSION_ID, *order])
-    narrow = materialise(sessions.withColumns(sums).select(*keys, *sums))
-    numbers = running_sums(narrow, order, {name: F.col(name) for name in sums})
-    numbers = F.broadcast(numbers.select(col.SESSION_ID, *sums))
+        return materialise(whole)
+    numbers = F.broadcast(whole.select(col.SESSION_ID, *sums))
     return materialise(numbers.join(sessions.drop(*sums), col.SESSION_ID, "inner"))
 
 
