@@ -13,7 +13,10 @@ import pytest
 import typer
 
 import sessrec_spark as sr
+from sessrec_spark.api import options
 from sessrec_spark.cli.app import app
+from sessrec_spark.evaluation.options import Evaluation
+from sessrec_spark.models.parameters import Replay
 from tests import helpers
 from tests.conftest import FIRST_RELEASE
 
@@ -39,6 +42,24 @@ def test_every_public_function_takes_the_calls_that_it_took():
         assert all(one in now for one in before)
         added = [one for one in now if one not in before and one[1] != "VAR_KEYWORD"]
         assert all(default is not None for *_, default in added)
+
+
+@pytest.mark.parametrize(
+    ("function", "kinds"),
+    [
+        ("prepare", [options.PrepareOptions]),
+        ("baseline", [options.ListOptions, options.BaselineOptions]),
+        ("adaptive", [options.ListOptions, Replay]),
+        ("tune", [options.TuneOptions]),
+        ("evaluate", [Evaluation]),
+    ],
+)
+def test_a_function_has_each_declared_option_with_its_default(function, kinds):
+    parameters = inspect.signature(getattr(sr, function)).parameters
+
+    for kind in (*kinds, options.EngineOptions):
+        for name, field in kind.model_fields.items():
+            assert parameters["ks" if name == "k" else name].default == field.default
 
 
 def test_its_dataset_opens_with_the_same_counts_and_rows(sessrec):

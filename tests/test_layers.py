@@ -28,7 +28,7 @@ def lines_with(pattern, files):
     ],
 )
 def test_only_the_engine_package_knows_where_we_run(pattern):
-    inside = set((PACKAGE / "engine").glob("*.py"))
+    inside = {*(PACKAGE / "engine").rglob("*.py"), PACKAGE / "storage/hadoop.py"}
 
     assert lines_with(pattern, inside)
     assert lines_with(pattern, set(PACKAGE.rglob("*.py")) - inside) == []

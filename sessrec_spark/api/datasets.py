@@ -52,7 +52,8 @@ def prepare(
         paths = [one for one in raw if isinstance(one, str)]
         if not raw or (len(paths) < len(raw) and not rules.purchases):
             raise InputError("the log is neither paths nor one table", "Give files, or one table")
-        paths = [CATALOG_PREFIX * (rules.reader.format == "table") + path for path in paths]
+    if rules.reader.format == "table":
+        paths = [CATALOG_PREFIX + path for path in paths]
     with running([*paths, out], spark, engine, "prepare") as on:
         skips = bad_rows == "skip"
         preparing.prepare(
@@ -79,9 +80,8 @@ def import_split(
     """
     sides = [fspath(one) if isinstance(one, PathLike) else one for one in (train, test, validation)]
     (train, test, third), out = sides, require_folder_name(fspath(out))
-    with running(
-        [*(one for one in sides if isinstance(one, str)), out], spark, engine, "import"
-    ) as on:
+    paths = [one for one in sides if isinstance(one, str)]
+    with running([*paths, out], spark, engine, "import") as on:
         changes = nested(settings or {})
         importing.import_split(
             on, train, test, out, name=name, changes=changes, validation=third, overwrite=overwrite
@@ -115,5 +115,6 @@ def _protocol(given: Path | Mapping[str, Any] | Protocol, changes: Mapping[str, 
         return given
     if isinstance(given, Mapping):
         return protocol_of(nested(given), "custom", changes, "the protocol")
-    with storage_for([fspath(given)] * is_file(fspath(given))) as storage:
-        return load_protocol(storage, fspath(given), changes)
+    name = fspath(given)
+    with storage_for([name] if is_file(name) else []) as storage:
+        return load_protocol(storage, name, changes)

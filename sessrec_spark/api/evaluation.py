@@ -82,10 +82,25 @@ def evaluate(
     options may also be given here for all. With `out` the report is saved as it is made.
     docs/evaluation.md explains the settings.
     """
-    settings = {name: value for name, value in locals().items() if name in Evaluation.model_fields}
+    settings = {
+        "missing": missing,
+        "reference": reference,
+        "average": average,
+        "by": by,
+        "targets": targets,
+        "convention": convention,
+        "exclude_seen": exclude_seen,
+        "sampled": sampled,
+        "catalog_size": catalog_size,
+        "fixed_negatives": fixed_negatives,
+        "rest_of_session": rest_of_session,
+        "head_share": head_share,
+        "popular_items": _as_given(popular_items),
+        "accept_suspect": accept_suspect,
+        "show_histories": show_histories,
+    }
     if ks is not kernel.DEFAULT_KS:  # only cut-offs that were asked for count as set
         settings["k"] = list(ks) if isinstance(ks, Iterable) else [ks]
-    settings["popular_items"] = _as_given(popular_items)
     options = validate(Evaluation, settings, "the options")
     shared = _reading(evaluate, reading)
     source, given = _as_given(truth), _all_given(predictions)

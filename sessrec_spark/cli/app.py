@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from sessrec_spark.cli import datasets, evaluation, models, reports, studies
+from sessrec_spark.cli.commands import commands
 from sessrec_spark.cli.flags import as_flag
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import GateFailed, InputError, exit_code
@@ -25,8 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (datasets, models, evaluation, reports, studies):
-    app.add_typer(module.commands)
+app.add_typer(commands)
 
 
 def _print_version(asked: bool) -> None:
@@ -35,13 +34,12 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = typer.Option("--version", callback=_print_version, help="Print the version.")
+
+
 @app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
+def _options(version: Annotated[bool, _VERSION] = False) -> None:
+    """Declare the flags that come before a command."""
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

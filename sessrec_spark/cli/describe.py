@@ -1,10 +1,17 @@
-"""A dataset's manifest, as tables and sentences for the terminal."""
+"""Describe a dataset or a protocol on the terminal."""
 
+import re
+from contextlib import ExitStack
 from datetime import timedelta
 
+import tomli_w
+
 from sessrec_spark.core import console
-from sessrec_spark.datasets.manifest import Manifest
+from sessrec_spark.core.errors import InputError
+from sessrec_spark.datasets.manifest import Manifest, read_manifest
 from sessrec_spark.datasets.published import published_splits
+from sessrec_spark.protocols.library import builtin, builtin_names, builtin_settings, builtin_text
+from sessrec_spark.storage.files import Storage, join
 
 _COUNTS = {
     "train_clicks": "Train clicks",
@@ -17,23 +24,43 @@ _COUNTS = {
 }
 
 
+def show_summary(storage: Storage, path: str) -> Manifest:
+    """Show a dataset's steps and counts, and return its manifest."""
+    manifest = read_manifest(storage, path)
+    show_steps(manifest)
+    if manifest.kind == "collection":
+        folds = {child: read_manifest(storage, join(path, child)) for child in manifest.children}
+        _show_folds(manifest, folds)
+    else:
+        _show_counts(manifest)
+    if (share := manifest.future_share) is not None:
+        console.show(f"Train clicks later than the first test target: {share:.1%}\n")
+    return manifest
+
+
+def show_details(manifest: Manifest, path: str) -> None:
+    if manifest.kind != "collection":
+        _show_profile(manifest)
+    _show_origin(manifest)
+    for note in manifest.notes:
+        console.show(note + "\n")
+    _show_checks(path)
+
+
 def _number(value: int | None) -> str:
     return "" if value is None else f"{value:,}"
 
 
 def show_steps(manifest: Manifest) -> None:
     rows = [
-        [
-            step.name,
-            *map(_number, (step.clicks, step.dropped_clicks, step.sessions, step.dropped_sessions)),
-        ]
-        for step in manifest.steps
+        [s.name, *map(_number, (s.clicks, s.dropped_clicks, s.sessions, s.dropped_sessions))]
+        for s in manifest.steps
     ]
     if rows:
         console.show_table(["Step", "Clicks kept", "dropped", "Sessions kept", "dropped"], rows)
 
 
-def show_counts(manifest: Manifest) -> None:
+def _show_counts(manifest: Manifest) -> None:
     published = published_splits().get(manifest.compared_with or "")
     counts = manifest.counts.model_dump()
     rows = [
@@ -50,18 +77,17 @@ def show_counts(manifest: Manifest) -> None:
         console.show(f"These differ from the published counts ({published.source}). {cause}")
 
 
-def show_folds(collection: Manifest, folds: dict[str, Manifest]) -> None:
+def _show_folds(collection: Manifest, folds: dict[str, Manifest]) -> None:
     keys = ["train_sessions", "train_examples", "test_sessions", "test_examples", "items"]
     rows = [
         [path, *(_number(getattr(fold.counts, key)) for key in keys)]
         for path, fold in folds.items()
     ]
-    console.show_table(
-        [collection.name, *(key.replace("_", " ").capitalize() for key in keys)], rows
-    )
+    header = [collection.name, *(key.replace("_", " ").capitalize() for key in keys)]
+    console.show_table(header, rows)
 
 
-def show_profile(manifest: Manifest) -> None:
+def _show_profile(manifest: Manifest) -> None:
     counts = manifest.counts
     clicks = counts.train_clicks + counts.test_clicks
     sessions = counts.train_sessions + counts.test_sessions
@@ -72,12 +98,12 @@ def show_profile(manifest: Manifest) -> None:
             return f"{targets:,}"
         return f"{targets / counts.test_examples:.1%} ({targets:,})"
 
-    rows = [
-        ["Clicks, train and test", f"{clicks:,}"],
-        ["Sessions, train and test", f"{sessions:,}"],
-        ["Examples, train and test", f"{examples:,}"],
-        ["Mean session length, in clicks", f"{clicks / sessions:.2f}"],
-    ] * (not manifest.shares_sessions)  # then the sums would count a session twice
+    rows = []
+    if not manifest.shares_sessions:  # or the sums would count a session twice
+        rows.append(["Clicks, train and test", f"{clicks:,}"])
+        rows.append(["Sessions, train and test", f"{sessions:,}"])
+        rows.append(["Examples, train and test", f"{examples:,}"])
+        rows.append(["Mean session length, in clicks", f"{clicks / sessions:.2f}"])
     rows.append(["Test targets that repeat their prefix", share(counts.repeat_targets)])
     if manifest.kind == "static":
         rows.append(["Test targets unseen in train", share(counts.unseen_targets)])
@@ -95,8 +121,8 @@ def show_profile(manifest: Manifest) -> None:
     console.show_table(["Property", "Value"], rows)
 
 
-def show_origin(manifest: Manifest) -> None:
-    """What the dataset was made of, and by what. The first release recorded only the sources."""
+def _show_origin(manifest: Manifest) -> None:
+    """Show what the dataset was made of. The first release recorded only the sources."""
     rows = [["Input", "\n".join(manifest.sources)]]
     if read := manifest.input:
         found = {
@@ -109,9 +135,43 @@ def show_origin(manifest: Manifest) -> None:
             "Rows earlier than their folder's day": read.late_rows,
         }
         rows += [[label, f"{count:,}"] for label, count in found.items() if count]
-        rows += [["Table version", str(read.version)]] * (read.version is not None)
-    for label, names in (("Goals", manifest.goals), ("Kept columns", manifest.kept)):
-        rows += [[label, ", ".join(names)]] * bool(names)
+        if read.version is not None:
+            rows.append(["Table version", str(read.version)])
+    named = {"Goals": manifest.goals, "Kept columns": manifest.kept}
+    rows += [[label, ", ".join(names)] for label, names in named.items() if names]
     engine = (manifest.engine or "spark").title()
     rows.append(["Written by", f"sessrec-spark {manifest.tool_version} on {engine}"])
     console.show_table(["Origin", ""], rows, labels=2)
+
+
+def _show_checks(path: str) -> None:
+    """Show whether the dataset is a fair test. Only this part of `info` needs an engine."""
+    from sessrec_spark.datasets.fairness import check
+    from sessrec_spark.datasets.store import open_dataset
+    from sessrec_spark.engine.session import running
+
+    with ExitStack() as stack:
+        try:
+            engine = stack.enter_context(running([path], command="info"))
+        except InputError as error:
+            console.warn(f"Whether the dataset is a fair test was not checked: {error}")
+            return
+        checks = check(engine, open_dataset(engine.storage, path))
+    console.show("Is this dataset a fair test?")
+    for name, sentence in checks.items():
+        console.show(f"- {name}: {sentence}")
+
+
+def show_protocols() -> None:
+    rows = [[name, builtin(name).description] for name in builtin_names()]
+    console.show_table(["Protocol", "Description"], rows, labels=2)
+
+
+def show_protocol(name: str) -> None:
+    """Print the protocol as a whole TOML file, with what it extends filled in, and its remarks."""
+    text = builtin_text(name)
+    if base := re.search(r'^extends = "(.+)"', text, re.MULTILINE):
+        remarks = re.findall(r"^# .*", builtin_text(base[1]) + text, re.MULTILINE)
+        settings = {key: value for key, value in builtin_settings(name).items() if key != "name"}
+        text = "\n".join([*remarks, tomli_w.dumps(settings)])
+    console.show(text.rstrip())

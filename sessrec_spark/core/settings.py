@@ -25,11 +25,25 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in values if isinstance(values, Mapping) else ():
-            if key not in known:
-                raise ValueError(f"unknown key {key!r} ({suggest(key, known)})")
+        refuse_unknown_keys(values, cls)
         return values
+
+
+class Options(Settings):
+    """Settings that are also flags. The string below a field is its help.
+
+    Reading those strings takes a few milliseconds for each class, so other settings go without.
+    """
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+def refuse_unknown_keys(values: object, *kinds: type[Settings]) -> None:
+    """Raise `ValueError` if a table has a key that none of these kinds of settings has."""
+    known = [field.alias or name for kind in kinds for name, field in kind.model_fields.items()]
+    for key in values if isinstance(values, Mapping) else ():
+        if key not in known:
+            raise ValueError(f"unknown key {key!r} ({suggest(key, dict.fromkeys(known))})")
 
 
 def _known_zone(name: str) -> str:

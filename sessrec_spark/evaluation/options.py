@@ -10,29 +10,47 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from sessrec_spark.core.columns import Missing
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.core.settings import Settings, suggest
+from sessrec_spark.core.settings import Options, suggest
 from sessrec_spark.core.spelling import setting, spell
 
 
-class Evaluation(Settings):
+class Evaluation(Options):
+    """The options of `evaluate`. Its flags and a run file's `[evaluate]` are made from these."""
+
     k: tuple[Annotated[int, Field(ge=1, le=1_000_000)], ...] = Field(
         default=(5, 10, 20), min_length=1
     )
+    """The cut-offs. By default, those of 5, 10 and 20 that the lists reach."""
     missing: Missing = "error"
+    """What to do with an example that has no prediction: miss scores it 0, skip leaves it out."""
     reference: str | None = None
+    """Test each model against this one, instead of testing all pairs."""
     average: Literal["example", "session"] = "example"
+    """Average over examples, or first within each session."""
     rest_of_session: bool = False
+    """Add session-rec's precision, recall and MAP."""
     head_share: float = Field(default=0.2, gt=0, lt=1)
+    """The share of the items, the most popular first, that counts as the head."""
     popular_items: str | None = None
+    """A file that lists the head's items instead, one to a line."""
     accept_suspect: bool = False
+    """Score lists that look misaligned."""
     by: Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = ()
+    """Also give the metrics for each value of these columns."""
     targets: Literal["one", "many"] = "one"
+    """With many, an example_id that the truth repeats has several targets."""
     convention: Literal["trec", "replay", "rectools"] = "trec"
+    """Whose definitions of MAP and NDCG to follow, with several targets."""
     exclude_seen: bool = False
+    """Take the prefix's items out of each list."""
     sampled: int | None = Field(default=None, ge=1)
+    """Add the metrics that are expected among this many random negatives."""
     catalog_size: int | None = Field(default=None, ge=1)
+    """The number of items among which full ranks were computed."""
     fixed_negatives: bool = False
+    """The lists rank your own sample of items, not the whole catalog."""
     show_histories: bool = False
+    """Quote a few visitors' clicks in the report."""
 
     @field_validator("k")
     @classmethod

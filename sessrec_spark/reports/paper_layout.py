@@ -6,20 +6,27 @@ from collections.abc import Collection, Iterable, Sequence
 from pydantic import Field
 
 from sessrec_spark.core.errors import InputError, quoted
-from sessrec_spark.core.settings import Settings, suggest
+from sessrec_spark.core.settings import Options, suggest
 from sessrec_spark.core.spelling import setting
 
 
-class PaperLayout(Settings):
+class PaperLayout(Options):
     """Models go by the names under which they were evaluated; `names` is only what is printed."""
 
-    models: list[str] = Field(default_factory=list)  # those to show, in this order; by default all
-    groups: dict[str, list[str]] = Field(default_factory=dict)  # each heading's models
-    names: dict[str, str] = Field(default_factory=dict)  # of models and datasets
-    metrics: list[str] = Field(default_factory=list)  # the columns of the paper's table
-    ours: str | None = None  # the model that is compared with the best baseline
-    ablation: list[str] = Field(default_factory=list)  # variants of `ours`, in a table apart
-    published: bool = True  # whether the papers' own figures are quoted
+    models: list[str] = Field(default_factory=list)
+    """The models to show, in this order. By default, all."""
+    groups: dict[str, list[str]] = Field(default_factory=dict)
+    """A heading and the models under it, as in Popularity=pop,spop."""
+    names: dict[str, str] = Field(default_factory=dict)
+    """What to print for a model or a dataset."""
+    metrics: list[str] = Field(default_factory=list)
+    """The metrics of the paper's table. Figures show the first."""
+    ours: str | None = None
+    """The model to compare with the best baseline."""
+    ablation: list[str] = Field(default_factory=list)
+    """Variants of our model, for a table of their differences from it."""
+    published: bool = True
+    """Quote the papers' own figures."""
 
     def name(self, name: str) -> str:
         return self.names.get(name, name)

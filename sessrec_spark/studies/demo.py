@@ -7,15 +7,15 @@ import sessrec_spark as sr
 from sessrec_spark.datasets import synthetic
 from sessrec_spark.engine.session import running
 from sessrec_spark.storage.files import join
-from sessrec_spark.storage.outputs import staged_output
+from sessrec_spark.storage.outputs import require_folder_name, staged_output
 
 _LOG = "synthetic-clicks.dat"
 _MODELS = ("pop", "spop", "markov")
 
 
-def demo(out: str, *, overwrite: bool, engine: str | None) -> tuple[sr.Dataset, sr.Report]:
+def demo(out: str, *, overwrite: bool, engine: str | None = None) -> tuple[sr.Dataset, sr.Report]:
     logs, data, lists, report = (join(out, n) for n in ("log", "dataset", "predictions", "report"))
-    with running([out], wish=engine) as on:
+    with running([require_folder_name(out)], wish=engine, command="demo") as on:
         with (
             staged_output(on.storage, logs, "demo", overwrite=overwrite) as stage,
             TemporaryDirectory() as folder,

@@ -1,0 +1,260 @@
+"""The commands. Each calls one public function, and prints what it returns."""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+import sessrec_spark as sr
+from sessrec_spark.api.options import (
+    BaselineOptions,
+    EngineOptions,
+    ListOptions,
+    OutputOptions,
+    PrepareOptions,
+    TuneOptions,
+)
+from sessrec_spark.cli.flags import listed, with_flags
+from sessrec_spark.cli.per_model import paths_and_options
+from sessrec_spark.core import console
+from sessrec_spark.core.errors import InputError, quoted
+from sessrec_spark.core.settings import parse_assignments
+from sessrec_spark.engine.choice import storage_for
+from sessrec_spark.evaluation.options import Evaluation
+from sessrec_spark.models.parameters import ADAPTIVE, STATIC, Replay
+from sessrec_spark.predictions.source import Reading
+from sessrec_spark.reports.paper_layout import PaperLayout
+
+commands = typer.Typer()
+
+_DEMO = "sessrec-demo"
+_STATIC = f"{', '.join(STATIC)}; all is the first ten. Several each get a folder."
+_ADAPTIVE = f"{', '.join(ADAPTIVE)}, yours, or all. Several each get a folder."
+
+Texts = list[str] | None
+DatasetPath = Annotated[
+    str, Argument(metavar="DATASET", help="A folder made by prepare or import.")
+]
+SetFlag = Annotated[Texts, Option("--set", help="Change a protocol's field: split.test_days=7.")]
+ParamFlag = Annotated[Texts, Option(metavar="[MODEL.]KEY=VALUE", help="Such as sknn.k=500.")]
+ParamsFlag = Annotated[Texts, Option(metavar="FILE", help="Parameters, as in tune's best.toml.")]
+
+
+@commands.command()
+@with_flags(PrepareOptions, OutputOptions, EngineOptions)
+def prepare(
+    raw: Annotated[list[str], Argument(help="Log files, folders or globs, in order.")],
+    protocol: Annotated[str, Option(metavar="NAME|FILE.toml", help="See sessrec protocols.")],
+    changes: SetFlag = None,
+    **options: Any,
+) -> None:
+    """Turn a raw log into a dataset, under a protocol."""
+    settings = parse_assignments(changes or [], "--set")
+    _show_new(sr.prepare(raw, protocol, settings=settings, **options), options["out"])
+
+
+@commands.command("import")
+@with_flags(OutputOptions, EngineOptions)
+def import_split(
+    train: Annotated[str, Option(metavar="FILE", help="A pickle or a table of clicks.")],
+    test: Annotated[str, Option(metavar="FILE", help="The same for the test set.")],
+    name: Annotated[str | None, Option(help="The dataset's name in reports.")] = None,
+    validation: Annotated[str | None, Option(help="By default, the last tenth of train.")] = None,
+    changes: SetFlag = None,
+    **options: Any,
+) -> None:
+    """Make a dataset of a paper's train and test files."""
+    options["settings"] = parse_assignments(changes or [], "--set")
+    dataset = sr.import_split(train, test, name=name, validation=validation, **options)
+    _show_new(dataset, options["out"])
+
+
+def _show_new(dataset: "sr.Dataset", out: str) -> None:
+    from sessrec_spark.cli.describe import show_summary
+
+    show_summary(dataset.storage, out)
+    console.note(f"Wrote {out}")
+
+
+@commands.command()
+@with_flags(OutputOptions, EngineOptions)
+def export(
+    dataset: DatasetPath,
+    format: Annotated[Literal["srgnn", "gru4rec", "recbole"], Option(help="Whose files to write.")],
+    **options: Any,
+) -> None:
+    """Write a dataset as the files that a paper's training code loads."""
+    sr.export(dataset, format, **options)
+    console.note(f"Wrote {options['out']}")
+
+
+@commands.command()
+def info(dataset: DatasetPath) -> None:
+    """Describe a dataset: its steps, its counts and its targets."""
+    from sessrec_spark.cli.describe import show_details, show_summary
+
+    with storage_for([dataset]) as storage:
+        show_details(show_summary(storage, dataset), dataset)
+
+
+@commands.command()
+def protocols(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> None:
+    """List the built-in protocols, or print one as a TOML file to start from."""
+    from sessrec_spark.cli.describe import show_protocol, show_protocols
+
+    if name is None:
+        show_protocols()
+    else:
+        show_protocol(name)
+
+
+@commands.command()
+@with_flags(ListOptions, BaselineOptions, OutputOptions, EngineOptions)
+def baseline(
+    dataset: DatasetPath,
+    model: Annotated[list[str], Option(metavar="NAME", help=_STATIC)],
+    param: ParamFlag = None,
+    params: ParamsFlag = None,
+    **options: Any,
+) -> None:
+    """Fit simple models on train, and predict every test example."""
+    parameters = [*(params or []), parse_assignments(param or [], "--param")]
+    sr.baseline(dataset, model, parameters=parameters, **options)
+
+
+@commands.command()
+@with_flags(Replay, ListOptions, OutputOptions, EngineOptions)
+def adaptive(
+    dataset: DatasetPath,
+    model: Annotated[list[str], Option(metavar="NAME|package.module:Class", help=_ADAPTIVE)],
+    param: ParamFlag = None,
+    params: ParamsFlag = None,
+    **options: Any,
+) -> None:
+    """Replay the clicks in time order: predict, reveal, learn."""
+    parameters = [*(params or []), parse_assignments(param or [], "--param")]
+    sr.adaptive(dataset, model, parameters=parameters, **options)
+
+
+@commands.command()
+@with_flags(TuneOptions, OutputOptions, EngineOptions)
+def tune(
+    dataset: DatasetPath,
+    model: Annotated[list[str], Option(metavar="NAME", help="One of baseline's models.")],
+    param: ParamFlag = None,
+    **options: Any,
+) -> None:
+    """Search a model's parameters on the validation split. Those given by --param stay fixed."""
+    fixed, out = parse_assignments(param or [], "--param"), options["out"]
+    trials = sr.tune(dataset, model, parameters=fixed, **options).trials
+    shown = trials.iloc[[0, trials["mrr@20"].argmax()]].round(6).astype(str)
+    rows = ([name, *values] for name, values in shown.items())
+    console.show_table(["On validation", "default", "best"], rows)
+    console.note(f"Wrote {out}. Use it with: sessrec baseline --params {out}/best.toml")
+
+
+@commands.command()
+@with_flags(Evaluation, OutputOptions, EngineOptions, per_model=Reading)
+def evaluate(
+    truth: Annotated[str, Argument(help="A dataset, or a table of example_id and target.")],
+    predictions: Annotated[
+        list[str], Option(metavar="NAME=PATH", help="Once per model. Call seeds NAME#1, NAME#2...")
+    ],
+    name: Annotated[str | None, Option(help="The dataset's name in the report.")] = None,
+    **options: Any,
+) -> None:
+    """Score predictions against the ground truth, and write a report."""
+    reading = {key: options.pop(key) for key in Reading.model_fields if key in options}
+    paths, own = paths_and_options(predictions, reading)
+    if "k" in options:
+        options["ks"] = re.split(r",|\s+", ",".join(options.pop("k")))
+    models = {model: sr.Predictions(path, **own[model]) for model, path in paths.items()}
+    _show(sr.evaluate(truth, models, name=name, **options, **own[""]))
+    console.note(f"Wrote {options['out']}")
+
+
+@commands.command()
+@with_flags(PaperLayout, OutputOptions)
+def report(
+    reports: Annotated[list[str], Argument(help="Folders that evaluate wrote.")],
+    k: Annotated[int | None, Option(help="The table's cut-off, if not each one's largest.")] = None,
+    figures: Annotated[bool, Option(help="Write figures as PDF and SVG files.")] = True,
+    show_histories: Annotated[
+        bool, Option("--show-histories", help="Keep the visitors' clicks in an older report.")
+    ] = False,
+    **options: Any,
+) -> None:
+    """Merge reports, and write a paper's tables and figures."""
+    out, overwrite = options.pop("out"), options.pop("overwrite", False)
+    if groups := _pairs(options.pop("groups", []), "--group"):
+        options["groups"] = {title: listed([text]) for title, text in groups.items()}
+    if names := _pairs(options.pop("names", []), "--rename"):
+        options["names"] = names
+    opened = [sr.open_report(path, show_histories=show_histories) for path in reports]
+    merged = sr.Report.merge(*opened).arrange(k=k, **options)
+    merged.save(out, overwrite, figures=figures)
+    _show(merged)
+    console.note(f"Wrote {out}")
+
+
+def _show(report: "sr.Report | None") -> None:
+    from sessrec_spark.reports.render.terminal import show_report  # --help need not load it
+
+    if report:
+        show_report(report.content)
+
+
+def _pairs(texts: Iterable[str], flag: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts:
+        name, _, value = text.partition("=")
+        if not name or not value:
+            raise InputError(f"{quoted(text)} is not NAME=VALUE", f"Write {flag} NAME=VALUE")
+        if name in pairs:
+            raise InputError(f"{flag} has {quoted(name)} twice", "Give it once")
+        pairs[name] = value
+    return pairs
+
+
+@commands.command()
+@with_flags(EngineOptions)
+def run(
+    run_file: Annotated[str, Argument(metavar="RUN.toml", help="See conf/ for examples.")],
+    date: Annotated[str | None, Option(help="YYYY-MM-DD, needed if the file uses {date}.")] = None,
+    until: Annotated[str | None, Option(help="Run each date from --date to this one.")] = None,
+    var: Annotated[Texts, Option(metavar="NAME=VALUE", help="Change one of [vars].")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check, and print the plan.")] = False,
+    status: Annotated[str | None, Option(metavar="URI", help="Write the outcome as JSON.")] = None,
+    **options: Any,
+) -> None:
+    """Run a whole study: datasets, baselines, outside predictions, gates and one report."""
+    from sessrec_spark.studies.status import FailedRun
+
+    assignments = [text.partition("=") for text in var or []]
+    options["variables"] = {name: value if equals else None for name, equals, value in assignments}
+    try:
+        report = sr.run(run_file, date=date, until=until, status=status, dry_run=dry_run, **options)
+    except FailedRun as failure:
+        _show(failure.report)
+        raise
+    _show(report)
+
+
+@commands.command()
+@with_flags(EngineOptions)
+def demo(
+    out: Annotated[str | None, Option(help=f"By default {_DEMO}, which is replaced.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier demo.")] = False,
+    **options: Any,
+) -> None:
+    """Prepare, predict and evaluate on a synthetic log."""
+    from sessrec_spark.cli.describe import show_steps
+    from sessrec_spark.studies.demo import demo
+
+    console.show("This log is synthetic: made-up clicks in Yoochoose's layout, from a fixed seed.")
+    dataset, report = demo(out or _DEMO, overwrite=overwrite or out is None, **options)
+    show_steps(dataset.manifest)
+    _show(report)
+    console.note(f"Open {out or _DEMO}/report/report.html for the full report.")
