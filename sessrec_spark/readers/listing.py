@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.readers.partitions import Days, Window, days_of, partition_values
+from sessrec_spark.readers.partitions import DayRange, Window, days_of, partition_values
 from sessrec_spark.readers.scan import codec_of
 from sessrec_spark.readers.summary import Skip
 from sessrec_spark.readers.table_folders import (
@@ -57,7 +57,7 @@ def list_files(
 
     A folder that is named for days outside `window`, in the time zone `zone`, is not listed.
     """
-    walk = _walked(storage, paths, Days.of(window, zone))
+    walk = _walked(storage, paths, DayRange.of(window, zone))
     if not walk.listing.files:
         walk.listing.refuse_empty_files()
         problem = f"no folder is of a day {walk.days}"
@@ -77,7 +77,7 @@ def list_files(
     return listing
 
 
-def _walked(storage: Storage, paths: Sequence[str], days: Days) -> "_Walk":
+def _walked(storage: Storage, paths: Sequence[str], days: DayRange) -> "_Walk":
     walk = _Walk(storage, days)
     for path in paths:
         walk.add(path)
@@ -87,10 +87,10 @@ def _walked(storage: Storage, paths: Sequence[str], days: Days) -> "_Walk":
 @dataclass
 class _Walk:
     storage: Storage
-    days: Days
+    days: DayRange
     listing: Listing = field(default_factory=Listing)
     committed: dict[str, int] | None = None  # sizes by path, while in a stream's folder
-    partitions: set[Days] = field(default_factory=set)  # of the files and the pruned folders
+    partitions: set[DayRange] = field(default_factory=set)  # of the files and the pruned folders
 
     def add(self, path: str) -> None:
         before = self._found()
@@ -129,7 +129,7 @@ class _Walk:
         sizes = committed_files(self.storage, folder)
         return {join(folder, path): size for path, size in sizes.items()}
 
-    def _folder(self, folder: Entry, above: list[str], globs: Globs, days: Days | None) -> None:
+    def _folder(self, folder: Entry, above: list[str], globs: Globs, days: DayRange | None) -> None:
         children, outer = self.storage.children(folder.path), self.committed
         names = [child.name for child in children]
         refuse_table(self.storage, folder.path, names)
@@ -158,11 +158,11 @@ class _Walk:
         inside = (path[len(prefix) :] for path in self.committed or () if path.startswith(prefix))
         for name in sorted({path.partition("/")[0] for path in inside} - set(names)):
             path = join(folder.path, name)
-            if (days_of(path) or Days()).overlaps(self.days):
+            if (days_of(path) or DayRange()).overlaps(self.days):
                 problem = "the stream committed it, but it is gone"
                 raise InputError(problem, "Copy the stream's folder again, whole", path)
 
-    def _file(self, file: Entry, above: list[str], days: Days | None) -> None:
+    def _file(self, file: Entry, above: list[str], days: DayRange | None) -> None:
         if self.committed is not None and file.location not in self.committed:
             self.listing.skipped[file.path] = Skip.UNCOMMITTED
         elif self.committed and self.committed[file.location] != file.size:

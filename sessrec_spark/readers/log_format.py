@@ -13,7 +13,7 @@ from sessrec_spark.core.settings import Settings, TimeZone, suggest
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.readers.selection import Choice
 from sessrec_spark.readers.text import plain_name
-from sessrec_spark.readers.values import MICROS_PER_UNIT
+from sessrec_spark.readers.values import MICROS_PER_UNIT, lacks_year
 
 EVENT = "event"
 KEPT = "keep:"  # and the name of a column that is carried to the examples
@@ -107,7 +107,7 @@ class LogFormat(Settings):
             raise ValueError("`nested` is for JSON Lines, Parquet, ORC and tables")
         if self.last_session_id is not None and self.session_type != "long":
             raise ValueError("`last_session_id` needs sessions with integer ids")
-        if self.lacks_year and self.year is None:
+        if lacks_year(self.time_format) and self.year is None:
             raise ValueError("`time_format` has no year, so set `year`")
         return self
 
@@ -161,10 +161,6 @@ class LogFormat(Settings):
             for keeps, rules in ((True, self.keep_rows), (False, self.drop_rows))
             for column, values in rules.items()
         ]
-
-    @property
-    def lacks_year(self) -> bool:
-        return "%" in self.time_format and "%y" not in self.time_format.lower()
 
     @property
     def item_type(self) -> col.IdType:

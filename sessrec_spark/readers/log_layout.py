@@ -4,26 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from sessrec_spark.core import columns as col
-from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.readers.delimited import (
-    SEPARATORS,
-    SPACES,
-    Delimited,
-    Header,
-    find_header,
-    preamble,
-    split_line,
-)
+from sessrec_spark.readers.formats import delimited as csv
+from sessrec_spark.readers.formats.delimited import Delimited, Header, find_header, split_line
 from sessrec_spark.readers.log_format import LogFormat
-from sessrec_spark.readers.records import Records
-from sessrec_spark.readers.text import Lines, Wanted, find_columns, plain_name
+from sessrec_spark.readers.text import Wanted, find_columns, plain_name
 
 _TIME = re.compile(r"\d{9}|\d{4}-\d\d-\d\d")
 _MOVIELENS = ("user_id", "item_id", "rating", "timestamp")
@@ -50,7 +37,7 @@ def recognised(log: LogFormat, head: Sequence[bytes], path: str) -> LogFormat:
         is_table, users = count > 0.8 * len(rows), {row[0] for row in rows if row}
         if is_table and width > 2 and (width < 5 or any(map(_TIME.match, rows[-1][2:]))):
             return log
-        if separator == SPACES and width > 1 and len(users) == len(rows):
+        if separator == csv.SPACES and width > 1 and len(users) == len(rows):
             return log.model_copy(update={"time": (), "format": "sequences"})
         if is_table and width == 2 and not any(" " in row[-1] for row in rows):
             pair = (log.wanted[col.OWNER][0], log.item[0])
@@ -64,7 +51,7 @@ def layout(head: Sequence[bytes], log: LogFormat, wanted: Wanted, path: str) -> 
     header = find_header(head, wanted, path, separators)
     log.require_one_column_each(header.names if header else log.columns, path)
     if header and len(header.positions) == len(wanted):
-        top = preamble(head, header)
+        top = csv.preamble(head, header)
         return Delimited(header.separator, len(header.names), header.positions, top)
     positions = find_columns(log.columns, wanted, path)
     for separator in separators if not header and len(positions) == len(wanted) else ():
@@ -104,23 +91,10 @@ def _require_ratings(rows: Sequence[Sequence[str]], path: str) -> None:
     )
 
 
-def split_sequences(text: bytes) -> Records:
-    """Lines of a user and then that user's items, with spaces or tabs between."""
-    lines = Lines.of(text)
-    words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines.values.view(pa.string())))
-    sizes, flat = ragged.lengths(words), words.flatten().view(pa.binary())
-    is_filled = pc.binary_length(flat).to_numpy() > 0
-    line, is_user = ragged.owners(sizes), ragged.positions(sizes) == 0
-    at = np.flatnonzero(is_filled & (~is_user | (sizes[line] == 1)))  # a lone user is a bad row
-    users = flat.take(ragged.offsets(sizes)[line[at]])
-    items = flat.take(pa.array(at, mask=is_user[at]))
-    return lines.records({col.OWNER: users, col.ITEM_ID: items}, line[at])
-
-
 def _separators(log: LogFormat) -> Sequence[str]:
     if log.separator:
         return [log.separator]
-    return [*SEPARATORS, SPACES] if log.untimed == "allow" else SEPARATORS
+    return [*csv.SEPARATORS, csv.SPACES] if log.untimed == "allow" else csv.SEPARATORS
 
 
 def _lacking(

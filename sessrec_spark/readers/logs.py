@@ -1,78 +1,72 @@
-"""Opening a log, from files or from a table."""
+"""Opening a log, in the format that its protocol states."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from sessrec_spark.core.errors import InputError
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.readers.click_log import Log
-from sessrec_spark.readers.columnar import open_columnar
-from sessrec_spark.readers.delimited import split_line
-from sessrec_spark.readers.json_lines import JsonLines, key_names
-from sessrec_spark.readers.listing import Listing, list_files
+from sessrec_spark.readers.formats import open_input
+from sessrec_spark.readers.formats.columnar import open_columnar
+from sessrec_spark.readers.formats.delimited import split_line
+from sessrec_spark.readers.formats.json_lines import JsonLines, key_names
+from sessrec_spark.readers.formats.sequences import Sequences
+from sessrec_spark.readers.formats.text_files import scan_text
+from sessrec_spark.readers.listing import Listing
 from sessrec_spark.readers.log_format import LogFormat
-from sessrec_spark.readers.log_layout import layout, recognised, split_sequences
-from sessrec_spark.readers.log_tables import catalog_source, lake_source, typed_source
+from sessrec_spark.readers.log_layout import layout, recognised
+from sessrec_spark.readers.log_tables import open_typed_log
 from sessrec_spark.readers.partitions import Window
-from sessrec_spark.readers.scan import scan_text
-from sessrec_spark.readers.sources import Source, Splitter, WithConstants
-from sessrec_spark.readers.tables import open_object
+from sessrec_spark.readers.pruning import day_column
+from sessrec_spark.readers.records import RecordParser
+from sessrec_spark.readers.sources import Source, WithConstants
+from sessrec_spark.readers.tables import ObjectTable, Table
 from sessrec_spark.readers.text import find_columns, plain_name, read_heads
-from sessrec_spark.storage.files import CATALOG_PREFIX
+
+__all__ = ["Log", "open_log"]  # TEMPORARY: import Log from click_log
 
 
 def open_log(
     engine: Engine, raw: Sequence[str] | Any, log: LogFormat, window: Window | None = None
 ) -> Log:
-    """`raw` is a list of paths, or a table. Partitions outside `window` are not read."""
-    if not isinstance(raw, list | tuple):
-        return _typed_log(typed_source(open_object(engine, raw, "the log"), log), log)
-    path = ", ".join(raw)
-    if log.format in ("table", "delta", "iceberg") or path.startswith(CATALOG_PREFIX):
-        if len(raw) != 1:
-            raise InputError("a log is one table, not several", "Join them in a view", path)
-        is_in_catalog = log.format == "table" or path.startswith(CATALOG_PREFIX)
-        open_source = catalog_source if is_in_catalog else lake_source
-        return _typed_log(open_source(engine, path, log, window), log)
-    listing = list_files(engine.storage, raw, window, log.time_zone)
+    """Open a list of paths, or a table. Partitions outside `window` are not read."""
+    paths = [raw] if isinstance(raw, str) else raw
+    found = open_input(engine, paths, "the log", log.wanted, window, log.time_zone, log)
+    if isinstance(found, Table):
+        is_stored = isinstance(found, ObjectTable) and isinstance(paths, list | tuple)
+        return open_typed_log(found, log, day_column(found.rows) if is_stored else None)
     if log.format in ("parquet", "orc"):
-        return _typed_log(typed_source(open_columnar(engine, path, listing, log.format), log), log)
-    return _open_text(engine, path, listing, log)
-
-
-def _typed_log(source: Source, log: LogFormat) -> Log:
-    return Log(source, log, source.column_names)
+        return open_typed_log(open_columnar(", ".join(paths), found, log.format), log, None)
+    return _open_text(engine, ", ".join(paths), found, log)
 
 
 def _open_text(engine: Engine, path: str, listing: Listing, log: LogFormat) -> Log:
     listing, heads = read_heads(engine.storage, listing)
     log = recognised(log, heads[0], listing.files[0].path)
-    splitters, title_lines, column_names = [], 0, list[str]()
+    parsers, title_lines, column_names = [], 0, list[str]()
     for head, file, values in zip(heads, listing.files, listing.partitions, strict=True):
         in_folders = _in_folders(values, head, log, file.path)
         wanted = {role: names for role, names in log.wanted.items() if role not in in_folders}
-        split: Splitter = (
-            JsonLines(wanted, log.nested) if log.format == "jsonl" else split_sequences
+        parser: RecordParser = (
+            JsonLines(wanted, log.nested) if log.format == "jsonl" else Sequences()
         )
         if log.format == "csv":
-            split = delimited = layout(head, log, wanted, file.path)
+            parser = delimited = layout(head, log, wanted, file.path)
             title_lines += delimited.title_lines
             header = delimited.preamble[-1:]
             column_names += split_line(header[0], delimited.separator) if header else log.columns
         elif log.format == "jsonl":
             column_names += key_names(head, log.nested)
         column_names += values
-        splitters.append(WithConstants(split, in_folders))
-    scan = scan_text(engine, listing.files)
-    source = Source(engine, path, listing, scan, splitters, "line", title_lines)
+        parsers.append(WithConstants(parser, in_folders))
+    source = Source(path, listing, scan_text(listing.files), parsers, "line", title_lines)
     return Log(source, log, tuple(dict.fromkeys(column_names)), b"\n".join(heads[0]))
 
 
 def _in_folders(
     values: dict[str, str | None], head: list[bytes], log: LogFormat, path: str
 ) -> dict[str, str | None]:
-    """The wanted columns that a text file lacks and its folders' names hold, by role."""
+    """Return the wanted columns that a text file lacks and its folders' names hold, by role."""
     names = list(values)
     if not (found := find_columns(names, log.wanted, path)):
         return {}

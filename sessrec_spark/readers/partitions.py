@@ -24,14 +24,14 @@ _DATED_FOLDERS = [
 
 
 @dataclass(frozen=True)
-class Days:
+class DayRange:
     """A run of days, with both ends."""
 
     first: date = _FIRST_DAY
     last: date = _LAST_DAY
 
     @classmethod
-    def of(cls, window: Window | None, zone: str) -> "Days":
+    def of(cls, window: Window | None, zone: str) -> "DayRange":
         def day(micros: int | None, otherwise: date) -> date:
             if micros is None or not start_of(_FIRST_DAY, zone) < micros < start_of(
                 _LAST_DAY, zone
@@ -44,29 +44,32 @@ class Days:
 
     def __str__(self) -> str:
         since = [f"from {self.first}"] if self.first != _FIRST_DAY else []
-        return " ".join(since + [f"up to {self.last}"] * (self.last != _LAST_DAY))
+        until = [f"up to {self.last}"] if self.last != _LAST_DAY else []
+        return " ".join(since + until)
 
-    def overlaps(self, other: "Days") -> bool:
+    def overlaps(self, other: "DayRange") -> bool:
         return self.first <= other.last and other.first <= self.last
 
-    def widened(self, partitions: Collection["Days"]) -> "Days":
+    def widened(self, partitions: Collection["DayRange"]) -> "DayRange":
         """Move each end that has no partition of its own out to the nearest partition.
 
         A partition may hold the days up to the next one, or those since the one before.
         """
         before = [min(one.last, self.first) for one in partitions if one.first <= self.first]
         after = [max(one.first, self.last) for one in partitions if one.last >= self.last]
-        return Days(max(before, default=self.first), min(after, default=self.last))
+        return DayRange(max(before, default=self.first), min(after, default=self.last))
 
-    def cuts_daily(self, partitions: Collection["Days"]) -> bool:
+    def cuts_daily(self, partitions: Collection["DayRange"]) -> bool:
         """Whether these days leave out earlier partitions, and begin where each day has one."""
         second = self.first + timedelta(days=1)
         earlier = [one.last for one in partitions if one.last < self.first]
-        is_daily = Days(second, second) in partitions or self.first - timedelta(days=1) in earlier
+        is_daily = (
+            DayRange(second, second) in partitions or self.first - timedelta(days=1) in earlier
+        )
         return is_daily and bool(earlier)
 
 
-def days_of(folder: str) -> Days | None:
+def days_of(folder: str) -> DayRange | None:
     """The year, month or day that the end of a folder's path names."""
     found = next(filter(None, (dated.search(folder) for dated in _DATED_FOLDERS)), None)
     if found is None:
@@ -79,9 +82,9 @@ def days_of(folder: str) -> Days | None:
     if not _FIRST_DAY <= first <= _LAST_DAY:
         return None
     if day:
-        return Days(first, first)
+        return DayRange(first, first)
     later = (first + timedelta(days=31 if month else 366)).replace(day=1)
-    return Days(first, later - timedelta(days=1))
+    return DayRange(first, later - timedelta(days=1))
 
 
 def start_of(day: date, zone: str) -> int:

@@ -1,8 +1,10 @@
 """A chunk of an input's records, split into fields, and what is wrong with each."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +28,6 @@ class Fault:
 class Records:
     fields: dict[str, pa.Array]  # by role. Those of a text file are bytes
     line: Integers  # the line or row of the chunk that each came from; one may hold many
-    as_written: Callable[[], pa.Array]  # each line or row, in bytes
     lines: int  # with those that are blank, or a header or title
     first_row: int = 0  # added to `line`, it gives a number that grows in file order
     label: Describe = lambda _: ""  # says which example a record is for
@@ -60,6 +61,14 @@ class Records:
         fault = next(fault for fault in self.faults if fault.where[index])
         remedy = fault.remedy if isinstance(fault.remedy, str) else fault.remedy(index)
         return fault.describe(index), remedy
+
+
+class RecordParser(ABC):
+    """Splits the chunks of one file into records. Files whose parsers are equal can be joined."""
+
+    @abstractmethod
+    def parse(self, content: Any) -> Records:
+        """Return the records in whole lines of text, or in a table of stored rows."""
 
 
 def content_of(cells: pa.Array) -> NDArray[np.uint8]:

@@ -8,7 +8,7 @@ import pickle
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,18 +18,15 @@ from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.tally import Additive, Tally
 from sessrec_spark.engine.blocks import Block, Blocks
 from sessrec_spark.engine.exchange import Stream
+from sessrec_spark.engine.session import current
 from sessrec_spark.engine.tasks import collect
 from sessrec_spark.readers.expansion import require_short_lists
-from sessrec_spark.readers.joining import joined
 from sessrec_spark.readers.listing import Listing
-from sessrec_spark.readers.records import FILE_SHIFT, Records
-from sessrec_spark.readers.scan import Chunk, Scan
+from sessrec_spark.readers.records import FILE_SHIFT, RecordParser, Records
+from sessrec_spark.readers.scan import Chunk, PlannedScan, Scan, joined
 from sessrec_spark.readers.summary import InputSummary
+from sessrec_spark.readers.text import Lines
 
-if TYPE_CHECKING:
-    from sessrec_spark.engine.session import Engine
-
-Splitter = Callable[[Any], Records]  # of one file's chunks
 Convert = Callable[[Records], Block]  # rejects the bad records, and gives the good ones
 
 BAD_ROWS = pa.schema(
@@ -49,15 +46,15 @@ class RowCounts(Additive):
 
 @dataclass(frozen=True)
 class Source:
-    engine: "Engine"
+    """An input and the columns to read of it. `Table.select` makes one."""
+
     path: str
     listing: Listing  # without files for a table that was given as an object
     scan: Scan
-    splitters: Sequence[Splitter]  # one for each file
+    parsers: Sequence[RecordParser]  # one for each file
     unit: str  # what a place is counted in: "line" or "row", or "" where rows have no order
     title_lines: int = 0
     stored_rows: int | None = None  # by the files' own footers
-    column_names: tuple[str, ...] = ()  # of a typed log: all its columns, chosen or not
 
     @property
     def names(self) -> list[str]:
@@ -76,12 +73,14 @@ class Source:
             require_short_lists(rows.columns, names[chunk.file])  # made of an example's rows
             return rows
 
-        return self._map(checked, schema, joins_files=self.scan.has_no_gaps)
+        return self._map(
+            checked, schema, joins_files=isinstance(self.scan, PlannedScan) and len(names) > 1
+        )
 
     def account(self, rows: int, bad_rows: int) -> InputSummary:
         """Describe one whole read of so many records. Refuse if a file changed meanwhile."""
         listing = self.listing
-        self.engine.storage.require_unchanged(listing.files)
+        current().storage.require_unchanged(listing.files)
         if self.stored_rows not in (None, rows):
             problem = f"its files count {self.stored_rows:,} rows, but {rows:,} were read"
             raise InputError(problem, "Wait for the job that writes it, and run again", self.path)
@@ -102,7 +101,7 @@ class Source:
     def first_fault(self, convert: Callable[[Records], object], way_out: str = "") -> InputError:
         """Return the error for the first bad row in file order. `way_out` ends its remedy."""
         rows = collect(self._faults(convert, limit=1)).to_pylist()
-        self.engine.storage.require_unchanged(self.listing.files)
+        current().storage.require_unchanged(self.listing.files)
         order = {name: number for number, name in enumerate(self.names)}
         first = min(rows, key=lambda r: (order[r["file"]], r["line"], r["label"], r["problem"]))
         problem, count = first["problem"], sum(row["bad_in_chunk"] for row in rows)
@@ -119,7 +118,7 @@ class Source:
         def describe(chunk: Chunk, records: Records) -> pa.Table:
             convert(records)
             bad = np.flatnonzero(records.is_bad).tolist()
-            texts = records.as_written().to_pylist() if bad and not limit else None
+            texts = _as_written(chunk.content) if bad and not limit else None
             rows = []
             for at in bad[:limit]:
                 line, (problem, remedy) = int(records.line[at]), records.explain(at)
@@ -158,14 +157,14 @@ class Source:
         *,
         joins_files: bool = False,
     ) -> DataFrame:
-        splitters, days = self.splitters, self.listing.days
+        parsers, days = self.parsers, self.listing.days
 
         def kernel(chunks: Iterator[Chunk]) -> Iterator[pa.Table]:
             chunks = (chunk for chunk in chunks if len(chunk.content))
             if joins_files:
-                chunks = joined(chunks, lambda file: (splitters[file], days[file]))
+                chunks = joined(chunks, lambda file: (parsers[file], days[file]))
             for chunk in chunks:
-                records = splitters[chunk.file](chunk.content)
+                records = parsers[chunk.file].parse(chunk.content)
                 records.first_row = (chunk.file << FILE_SHIFT) + chunk.start
                 yield make(chunk, records)
 
@@ -186,24 +185,37 @@ class Source:
 
         names = self.names
         frame = self.frame(pack, pa.schema({"block": pa.binary()}))
-        return Blocks(self.engine, [Stream(frame, unpack)], self.scan.count)
+        return Blocks(current(), [Stream(frame, unpack)], self.scan.count)
+
+    @property
+    def splitters(self) -> list[Callable[[bytes], Records]]:
+        return [parser.parse for parser in self.parsers]
 
     def summary(self, tally: Tally) -> InputSummary:
         return self.account(tally[RowCounts].records, tally[RowCounts].bad)
 
     def bad_rows(self, convert: Convert) -> Blocks:
-        return Blocks.from_frame(self.engine, self.bad_frame(convert), 1)
+        return Blocks.from_frame(current(), self.bad_frame(convert), 1)
+
+
+def _as_written(content: bytes | pa.Table) -> list[bytes]:
+    """Return each line or row of a chunk, to be stored beside what is wrong with it."""
+    if isinstance(content, bytes):
+        return [line[:-1] for line in Lines.of(content).values.to_pylist()]
+    # Python cannot hold every time that Arrow can, so times are shown as text.
+    shown = [one.cast(pa.string()) if pa.types.is_temporal(one.type) else one for one in content]
+    return [str(row).encode() for row in pa.table(shown, content.column_names).to_pylist()]
 
 
 @dataclass(frozen=True)
-class WithConstants:
+class WithConstants(RecordParser):
     """Adds the fields that a file's folders name, which are the same in all of its records."""
 
-    split: Splitter
+    parser: RecordParser
     constants: dict[str, str | None]
 
-    def __call__(self, content: Any) -> Records:
-        records = self.split(content)
+    def parse(self, content: Any) -> Records:
+        records = self.parser.parse(content)
         for role, value in self.constants.items():
             records.fields[role] = pa.repeat(pa.scalar(value, pa.string()), len(records))
         return records

@@ -1,18 +1,15 @@
-"""Files and tables that only Spark's own readers reach."""
+"""Files that only Spark's own readers reach: ORC, and those on Hadoop's file systems."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, DataFrameReader
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -21,85 +18,71 @@ from pyspark.sql.types import StructType
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
+from sessrec_spark.engine.parquet import readable
+from sessrec_spark.engine.session import current
 from sessrec_spark.engine.tasks import gathered, map_partitions, union
-from sessrec_spark.readers.scan import Chunk, ChunkKernel, Footer, Scan, codec_of, damaged, reading
-from sessrec_spark.storage.files import Entry, spark_path
-
-if TYPE_CHECKING:
-    from sessrec_spark.engine.session import Engine
+from sessrec_spark.readers.scan import Chunk, ChunkKernel, Scan, codec_of, damaged, reading
+from sessrec_spark.storage.files import Entry
 
 _FILE, _BLOCK, _ROW = "_file", "_block", "_row"
 _READ_FAILURE = re.compile(r"FAILED_READ_FILE|while reading file|not read footer|CANNOT_READ_FILE")
 
 
-def read_catalog(engine: "Engine", name: str) -> DataFrame:
-    try:
-        frame = engine.spark.table(name)
-        _ = frame.schema  # Connect looks the name up only now
-    except AnalysisException as error:
-        remedy = "Check the name, and that Spark is set up for your catalog"
-        raise InputError("there is no such table", remedy, name) from error
-    return frame
+@dataclass
+class SparkScan(Scan):
+    """Rows from Spark's readers, each with its file, the offset of its block and its number."""
+
+    files: Sequence[Entry]
+    kind: str  # text, parquet or orc
+    frames: list[tuple[DataFrame, pa.Schema | None]]  # with the types that their files store
+
+    def frame(self, kernel: ChunkKernel, schema: pa.Schema) -> DataFrame:
+        numbers, kind = {_place(file.location): at for at, file in enumerate(self.files)}, self.kind
+
+        def read(stored: pa.Schema | None, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+            yield from kernel(_chunks(tables, numbers, kind, stored))
+
+        return union([map_partitions(one, partial(read, own), schema) for one, own in self.frames])
 
 
-def scan_text(engine: "Engine", files: Sequence[Entry], *, whole: bool) -> Scan:
+def scan_lines(files: Sequence[Entry], *, whole: bool) -> Scan:
     for file in (file for file in files if codec_of(file) == "bz2"):
         # Spark reads bzip2 block by block, and does not notice that the last ones are gone.
-        with reading(engine.storage, file) as stream:
+        with reading(current().storage, file) as stream:
             while stream.read(2**24):
                 pass
-    reader = _reader(engine, files).option("wholetext", whole)
-    lines = reader.text(_paths(files)).select(
-        F.col("value").cast("binary").alias("line"), *_origin(F.monotonically_increasing_id())
-    )
-
-    def chunk(file: int, block: int, first: int, rows: pa.Table) -> Chunk:
-        text = b"".join(line + b"\n" for line in rows["line"].to_pylist())
-        return Chunk(file, (block << 4) + first, text)  # a packed byte holds under 16 lines
-
-    return SparkScan([lines], files, chunk)
+    lines = _reader(files).option("wholetext", whole).text(_paths(files))
+    lines = lines.select(F.col("value").cast("binary").alias("line"), *_origin("text"))
+    return SparkScan(files, "text", [(lines, None)])
 
 
-def scan_rows(
-    engine: "Engine",
-    files: Sequence[Entry],
-    footers: Sequence[Footer],
-    columns: Sequence[list[str]],
-    kind: str,
+def scan_columns(
+    files: Sequence[Entry], schemas: Sequence[pa.Schema], columns: Sequence[list[str]], kind: str
 ) -> Scan:
+    """Scan each Parquet or ORC file's `columns`."""
+    engine, frames = current(), []
     if kind == "orc" and engine.name == "sail":
-        raise InputError(
-            "Sail does not read ORC", f"Use {setting('engine', 'spark')}", files[0].path
-        )
-
-    def chunk(file: int, block: int, first: int, rows: pa.Table) -> Chunk:
-        start = rows[_ROW][0].as_py() if kind == "parquet" else (block << 4) + first
-        schema = pa.schema(map(footers[file].schema.field, columns[file]))
-        return Chunk(file, start, rows.select(columns[file]).cast(schema))
-
-    frames = []
+        remedy = f"Use {setting('engine', 'spark')}"
+        raise InputError("Sail does not read ORC", remedy, files[0].path)
     # Spark takes one file's schema for all, so files that differ are read apart.
-    for schema in {str(footer.schema): footer.schema for footer in footers}.values():
-        own = [at for at, footer in enumerate(footers) if footer.schema == schema]
-        reader = _reader(engine, files).format(kind)
+    for schema in {str(one): one for one in schemas}.values():
+        own = [file for file, other in zip(files, schemas, strict=True) if other == schema]
+        chosen = pa.schema(map(schema.field, columns[schemas.index(schema)]))
+        reader = _reader(files).format(kind)
         if any(map(_has_float16, schema)):
-            # Spark 3 cannot even read such a file's footer.
-            names = schema.names if engine.spark.version.startswith("3.") else columns[own[0]]
-            reader = reader.schema(_without_float16(schema, names, files[own[0]]))
-        frame = reader.load(_paths([files[at] for at in own]))
-        wanted = [_column(engine, schema.field(name), kind) for name in columns[own[0]]]
-        row = F.col("_metadata.row_index") if kind == "parquet" else F.monotonically_increasing_id()
-        frames.append(frame.select(*wanted, *_origin(row)))
-    return SparkScan(frames, files, chunk)
+            is_spark_3 = engine.spark.version.startswith("3.")  # it cannot even read the footer
+            reader = reader.schema(_without_float16(schema if is_spark_3 else chosen, own[0]))
+        wanted = [_column(field, kind) for field in chosen]
+        frames.append((reader.load(_paths(own)).select(*wanted, *_origin(kind)), chosen))
+    return SparkScan(files, kind, [*frames])
 
 
 def _has_float16(field: pa.Field) -> bool:
     return "halffloat" in str(field.type)
 
 
-def _without_float16(schema: pa.Schema, columns: list[str], file: Entry) -> StructType:
+def _without_float16(fields: pa.Schema, file: Entry) -> StructType:
     """Spark lacks that type, and refuses the whole file unless it is told the columns to read."""
-    fields = list(map(schema.field, columns))
     for field in filter(_has_float16, fields):
         problem = f"{field.name} is float16, which Spark cannot read from this file system"
         raise InputError(problem, "Save it as float32, or to a local path or s3://", file.path)
@@ -116,8 +99,8 @@ def column_named(name: str) -> Column:
     return F.col(f"`{name.replace('`', '``')}`")
 
 
-def _column(engine: "Engine", field: pa.Field, kind: str) -> Column:
-    values = column_named(field.name)
+def _column(field: pa.Field, kind: str) -> Column:
+    engine, values = current(), column_named(field.name)
     if kind == "orc" and "timestamp" in str(field.type) and engine.name == "spark":
         # ORC's times have no zone, and Spark would give them Java's.
         zone = engine.spark._jvm.java.util.TimeZone.getDefault().getID()  # type: ignore[union-attr]
@@ -136,64 +119,48 @@ def _on_the_clock(values: Column, kind: pa.DataType, zone: str) -> Column:
     return F.from_utc_timestamp(values, zone) if is_local else values
 
 
-def _reader(engine: "Engine", files: Sequence[Entry]) -> DataFrameReader:
+def _reader(files: Sequence[Entry]) -> DataFrameReader:
     """A reader that fails on a damaged or vanished file, whatever the session's settings."""
     for file in files:
         if file.name.startswith(("_", ".")) or ":" in file.name:
             problem = "Spark cannot read a name that starts with '_' or '.', or holds ':'"
             raise InputError(problem, "Rename the file", file.path)
+    engine = current()
     engine.cleanup.enter_context(_explaining_failures(files))
     reader = engine.spark.read.option("parquet.page.verify-checksum.enabled", True)
     return reader.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
 
 
-def literal(location: str) -> str:
-    """A full path as Spark's readers must be given it, since they take it for a glob."""
-    return re.sub(r"([\\*?\[\]{}])", r"\\\1", spark_path(location))
-
-
 def _paths(files: Sequence[Entry]) -> list[str]:
-    return [literal(file.location) for file in files]
+    return [readable(current(), file.location) for file in files]
 
 
-def _origin(row: Column) -> list[Column]:
+def _origin(kind: str) -> list[Column]:
     path, block = F.col("_metadata.file_path"), F.col("_metadata.file_block_start")
+    row = F.col("_metadata.row_index") if kind == "parquet" else F.monotonically_increasing_id()
     return [path.alias(_FILE), block.alias(_BLOCK), row.alias(_ROW)]
 
 
-@dataclass
-class SparkScan(Scan):
-    """Rows from Spark's readers, each with its origin."""
-
-    frames: list[DataFrame]
-    files: Sequence[Entry]
-    chunk: Callable[[int, int, int, pa.Table], Chunk]
-
-    def frame(self, kernel: ChunkKernel, schema: pa.Schema) -> DataFrame:
-        read = partial(_in_order, self.files, self.chunk)
-        return union(
-            [map_partitions(one, lambda t: kernel(read(t)), schema) for one in self.frames]
-        )
-
-
-def _in_order(
-    files: Sequence[Entry],
-    chunk: Callable[[int, int, int, pa.Table], Chunk],
-    tables: Iterator[pa.Table],
+def _chunks(
+    tables: Iterator[pa.Table], numbers: dict[str, int], kind: str, stored: pa.Schema | None
 ) -> Iterator[Chunk]:
-    """`chunk` gets a file, the offset of one of Spark's blocks, the rows before, and some rows."""
-    numbers = {_place(file.location): number for number, file in enumerate(files)}
+    """Make chunks of a task's rows, and check that each block's rows came in order."""
     seen = set()
-    for origin, pieces in groupby(_by_origin(tables), key=lambda pair: pair[0]):
-        first, base = 0, None
+    for (path, block), pieces in groupby(_by_origin(tables), key=lambda pair: pair[0]):
+        file, done, base = numbers[_place(unquote(path))], 0, None
         for rows in gathered((piece for _, piece in pieces), 2**25):
             ids = rows[_ROW].to_numpy()
             base = ids[0] if base is None else base
-            if origin in seen or (ids != base + first + np.arange(len(ids))).any():
+            if (path, block) in seen or (ids != base + done + np.arange(len(ids))).any():
                 raise AssertionError("the engine did not hand a file's rows over in order")
-            yield chunk(numbers[_place(unquote(origin[0]))], origin[1], first, rows)
-            first += len(rows)
-        seen.add(origin)
+            # Only Parquet numbers its rows. Elsewhere, a packed byte holds under 16 of them.
+            start = int(ids[0]) if kind == "parquet" else (block << 4) + done
+            if stored is None:
+                yield Chunk(file, start, b"\n".join([*rows["line"].to_pylist(), b""]))
+            else:
+                yield Chunk(file, start, rows.select(stored.names).cast(stored))
+            done += len(rows)
+        seen.add((path, block))
 
 
 def _place(location: str) -> str:
@@ -202,13 +169,11 @@ def _place(location: str) -> str:
 
 
 def _by_origin(tables: Iterator[pa.Table]) -> Iterator[tuple[tuple[str, int], pa.Table]]:
-    for batch in filter(len, tables):
-        files, blocks = batch[_FILE], batch[_BLOCK]
-        is_first = ragged.changes(blocks.to_numpy())
-        is_first[1:] |= ragged.as_mask(pc.not_equal(files[1:], files[:-1]))
-        rows = batch.drop_columns([_FILE, _BLOCK])
-        for start, size in zip(np.flatnonzero(is_first), ragged.run_sizes(is_first), strict=True):
-            yield (files[start].as_py(), blocks[start].as_py()), rows.slice(start, size)
+    for rows in filter(len, tables):
+        is_first = ragged.run_starts(rows, _FILE, _BLOCK)
+        for at, size in zip(np.flatnonzero(is_first), ragged.run_sizes(is_first), strict=True):
+            origin = rows[_FILE][at].as_py(), rows[_BLOCK][at].as_py()
+            yield origin, rows.drop_columns([_FILE, _BLOCK]).slice(at, size)
 
 
 @contextmanager

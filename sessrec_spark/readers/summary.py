@@ -66,4 +66,4 @@ def by_date(counts: Counter[int]) -> dict[str, int]:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -8,7 +8,6 @@ from itertools import compress
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.ragged import Mask
@@ -74,11 +73,8 @@ class Lines:
     def __getitem__(self, at: int) -> bytes:
         return self.values[at].as_py()[:-1]
 
-    def written(self) -> pa.Array:
-        return pc.binary_slice(self.values, 0, -1)
-
     def records(self, fields: dict[str, pa.Array], line: np.ndarray) -> Records:
-        records = Records(fields, line, self.written, len(self.values))
+        records = Records(fields, line, len(self.values))
         records.reject(self.is_too_long[line], lambda _: _TOO_LONG, _ONE_PER_LINE)
         return records
 

@@ -1,27 +1,19 @@
 """Times as people spell them. Those that cannot be misread are read; the rest need a pattern."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache
-from itertools import product
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
 
 from sessrec_spark.core.ragged import Integers, as_mask
 
-_MONTHS = (
-    *("JANUARY", "FEBRUARY", "MARCH", "APRIL", "MAY", "JUNE", "JULY"),
-    *("AUGUST", "SEPTEMBER", "OCTOBER", "NOVEMBER", "DECEMBER"),
-)
-_MONTH_NUMBERS = {"SEPT": 9} | {
-    spelling: number
-    for number, name in enumerate(_MONTHS, start=1)
-    for spelling in (name, name[:3], str(number), f"{number:02}")
-}
 _WEEKDAY = r"^(?:(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? )?"
 _TO_YEAR_FIRST = {
     _WEEKDAY + r"(\d\d?)[-/. ]+([A-Z]{3,9})[-/., ]+(\d{4})": r"\3-\2-\1",  # 13 Mar 2025
@@ -37,16 +29,6 @@ _ZONE_NAME = r"[ \[]+(?P<zone>[A-Z][A-Za-z]+(?:/[A-Z][\w+-]*){1,2})\]?$"  # Amer
 _EXAMPLE = datetime(2000, 1, 1, tzinfo=UTC)
 LONGEST = 64  # characters; no time has more
 _EPOCH_DIGITS = {"epoch_s": 10, "epoch_ms": 13, "epoch_us": 16, "epoch_ns": 19}
-_DATES = [
-    *(mark.join(order) for order, mark in product((("%d", "%m", "%Y"), ("%m", "%d", "%Y")), "/-")),
-    *("%d.%m.%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y", "%Y%m%d"),
-]
-_CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%H:%M:%S,%f", "%I:%M:%S %p", "%I:%M %p")
-_PATTERNS = [
-    *_DATES,
-    *map("".join, product(_DATES, (" ", ", ", "T"), _CLOCKS, ("", "%z", " %z"))),
-    *("%Y%m%d%H%M%S", "%Y%m%dT%H%M%S", "%a %b %d %H:%M:%S %Y"),
-]
 
 
 def to_timestamps(text: pa.Array, *, is_date: bool) -> tuple[pa.Array, pa.Array]:
@@ -93,25 +75,27 @@ def likely_formats(sample: Sequence[str | None]) -> list[str]:
     for name, is_date in (("iso", False), ("date", True)):
         if any(times[0].is_valid for times in to_timestamps(pa.array([first]), is_date=is_date)):
             return [name]
-    fitting = [one for one in _patterns_by_outline().get(_outline(first), []) if _fits(first, one)]
+    fitting = [pattern for pattern in _guessed_patterns(first) if _fits(first, pattern)]
     if not fitting and (number := re.fullmatch(r"(\d+)(\.\d*)?", first)):
         return [name for name, most in _EPOCH_DIGITS.items() if 0 <= most - len(number[1]) < 2]
     fits = {one: sum(_fits(time or "", one) for time in set(sample)) for one in fitting}
     return [pattern for pattern, count in fits.items() if count == max(fits.values())]
 
 
-def _outline(time: str) -> str:
-    """What all the times of one pattern have in common."""
-    zoneless = re.sub(r"(:\d\d\S*? ?)(Z|[+-]\d\d:?\d\d)$", r"\1", time)
-    return re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", zoneless))
-
-
-@cache
-def _patterns_by_outline() -> dict[str, list[str]]:
-    patterns: dict[str, list[str]] = {}
-    for pattern in _PATTERNS:
-        patterns.setdefault(_outline(_EXAMPLE.strftime(pattern)), []).append(pattern)
-    return patterns
+def _guessed_patterns(time: str) -> list[str]:
+    """Return pandas' guesses at a time's pattern: with the day first, and with the month first."""
+    # pandas guesses no years of two digits, no afternoon on a 12-hour clock and no decimal comma.
+    plain, has_short_year = re.subn(r"^(\d\d?[-/.]\w{1,3}[-/.])(\d\d)(?!\d)", r"\g<1>20\2", time)
+    plain = re.sub(r"(?i)\d\d?(:[\d:]+ )[AP]M", r"11\1AM", plain)
+    plain, has_comma = re.subn(r"(:\d\d),(\d)", r"\1.\2", plain)
+    with warnings.catch_warnings(action="ignore"), suppress(ValueError, OverflowError):
+        guesses = [guess_datetime_format(plain, dayfirst=first) for first in (True, False)]
+        patterns = [one for one in guesses if one and not re.match(r"%m\.|%Y\W?%d", one)]
+        if has_short_year:  # May is also its own short name
+            patterns = [one.replace("%Y", "%y").replace("%B", "%b") for one in patterns]
+        patterns = [one.replace(".%f", ",%f") if has_comma else one for one in patterns]
+        return [one for one in dict.fromkeys(patterns) if "%d" in one]
+    return []
 
 
 def _fits(time: str, pattern: str) -> bool:
@@ -127,12 +111,13 @@ def _number(digits: pa.Array) -> Integers:
 
 
 def _days(parts: dict[str, pa.Array]) -> tuple[Integers, np.ndarray]:
-    """Since 1970, and whether the calendar has that day."""
-    spelled = pc.index_in(parts["month"], pa.array(list(_MONTH_NUMBERS)))
-    month = pc.fill_null(pa.array(_MONTH_NUMBERS.values()).take(spelled), 0).to_numpy()
-    months = ((_number(parts["year"]) - 1970) * 12 + month - 1).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + (_number(parts["day"]) - 1)
-    return days.astype(np.int64), (month > 0) & (days.astype("datetime64[M]") == months)
+    """Return the days since 1970, and whether the calendar has each. pandas reads each day once."""
+    month = pc.replace_substring_regex(parts["month"], "^SEPT$", "SEP")
+    coded = pc.binary_join_element_wise(parts["year"], month, parts["day"], " ").dictionary_encode()
+    texts = coded.dictionary.to_pandas()
+    read = [pd.to_datetime(texts, format=f"%Y %{code} %d", errors="coerce") for code in "mbB"]
+    days = pc.coalesce(*map(pa.array, read)).cast(pa.date32()).cast(pa.int32()).take(coded.indices)
+    return days.fill_null(0).to_numpy().astype(np.int64), as_mask(days.is_valid())
 
 
 def _clock(parts: dict[str, pa.Array]) -> tuple[Integers, np.ndarray]:

@@ -48,7 +48,7 @@ def test_decimal_commas_and_distances(read):
 @given(st.lists(st.text("[](){},;| '\"\\.0179aunp_\n\x00é", max_size=14)), st.booleans())
 def test_any_cell_is_split_or_rejected(cells, numbers):
     raw = pa.array(cells, pa.string())
-    records = Records({}, np.arange(len(cells)), lambda: raw, len(cells))
+    records = Records({}, np.arange(len(cells)), len(cells))
 
     lists = read_id_lists(
         records,
@@ -68,7 +68,7 @@ def test_any_cell_is_split_or_rejected(cells, numbers):
 )
 def test_literals_of_any_text_ids_come_back(ids, spell):
     raw = pa.array([spell(ids)])
-    records = Records({}, np.arange(1), lambda: raw, 1)
+    records = Records({}, np.arange(1), 1)
 
     assert split_cells(records, raw, None, numbers=False).to_pylist() == [ids]
 

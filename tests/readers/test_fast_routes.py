@@ -3,15 +3,15 @@
 import random
 from contextlib import suppress
 
+import pyarrow as pa
 import pytest
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.readers.clicks import to_clicks
-from sessrec_spark.readers.delimited import Delimited
-from sessrec_spark.readers.json_columns import NotExact
-from sessrec_spark.readers.json_lines import JsonLines
+from sessrec_spark.readers.formats.delimited import Delimited
+from sessrec_spark.readers.formats.json_lines import JsonLines
 from sessrec_spark.readers.log_format import LogFormat
-from sessrec_spark.readers.records import as_text
+from sessrec_spark.readers.records import Records, as_text
 from sessrec_spark.readers.text import Lines
 
 LOG = LogFormat(time_format="epoch_s", ids="integer")
@@ -24,8 +24,18 @@ DAMAGE = [
 
 
 def json_by_column(text):
-    with suppress(NotExact):
+    with suppress(ValueError, RecursionError, pa.ArrowException):
         return JSON._by_column(Lines.of(text))
+
+
+def csv_beside_odd_lines(lines):
+    """A quoted line and a short one make the parser mend and count the fields of every line."""
+    records = CSV.parse(lines.content.to_pybytes() + b'"1",2,3\nshort\n')
+    is_bad = records.is_bad[:-2]
+    fields = {role: values[:-2] for role, values in records.fields.items()}
+    own = Records(fields, records.line[:-2], records.lines - 2)
+    own.reject(is_bad, str, "")
+    return own
 
 
 def outcome(records):
@@ -36,7 +46,7 @@ def outcome(records):
 @pytest.mark.parametrize(
     ("clean", "fast", "slow"),
     [
-        (b"s,i,t\n1,20,1400000000\n2,21,1400000001\n", CSV._split_plain, CSV._split_any),
+        (b"s,i,t\n1,20,1400000000\n2,21,1400000001\n", CSV.parse, csv_beside_odd_lines),
         (
             b'{"session_id":1,"events":[{"item_id":20,"time":1400000000}]}\n' * 2,
             json_by_column,

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.readers.delimited import Delimited
+from sessrec_spark.readers.formats.delimited import Delimited
 from tests import helpers
 
 TRIPLES = [(1, 0, 10), (1, 1.5, 11), (2, 60, 10)]
@@ -108,7 +108,7 @@ def test_what_the_csv_module_writes_is_read_back(rows, separator, end):
     text = io.StringIO()
     csv.writer(text, delimiter=separator, lineterminator=end).writerows(["k", *r] for r in rows)
 
-    records = Delimited(separator, 3, {"a": 1, "b": 2})(text.getvalue().encode())
+    records = Delimited(separator, 3, {"a": 1, "b": 2}).parse(text.getvalue().encode())
 
     assert not records.is_bad.any()
     for at, role in enumerate("ab"):

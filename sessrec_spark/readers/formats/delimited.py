@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +11,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from sessrec_spark.core import ragged
-from sessrec_spark.core.errors import quoted
+from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.ragged import Mask
-from sessrec_spark.readers.records import Records, content_of
-from sessrec_spark.readers.text import MAX_LINE_BYTES, Lines, Wanted, find_columns
+from sessrec_spark.readers.formats.text_files import TextTable, untyped
+from sessrec_spark.readers.listing import Listing
+from sessrec_spark.readers.records import RecordParser, Records, content_of
+from sessrec_spark.readers.text import MAX_LINE_BYTES, Lines, Wanted, find_columns, plain_name
 
 SEPARATORS = (",", "\t", ";", "|", "::")
 SPACES = " "  # as a separator, any run of spaces and tabs
@@ -22,6 +24,7 @@ SPACES = " "  # as a separator, any run of spaces and tabs
 _UNIT = "\x1f"  # stands in for a separator of several bytes
 _BACKSLASHED = r'"(?:[^"\\]|\\.)*"'  # how Spark quotes a field
 _MAY_BE_HEADER = re.compile(rb"[A-Za-z_][A-Za-z_]|[^\x00-\x7f]|^\D")
+_NUMPY_LIST = re.compile(rb"""\[\s*('[^']*'|[^\s,'"[\]]+)\s+[^\s,]""")
 _REMEDY = "Correct the line: each record takes one line, and a field with a separator needs quotes"
 
 
@@ -34,55 +37,35 @@ class Header:
 
 
 @dataclass(frozen=True)
-class Delimited:
+class Delimited(RecordParser):
+    """Splits lines with Arrow's CSV parser, after mending those that are not as it expects."""
+
     separator: str
     width: int
     positions: dict[str, int]
     preamble: tuple[bytes, ...] = ()  # the header, and the title above it
+    is_wrapped: bool = False  # whether a line that starts with a space goes on with the last
 
     @property
     def title_lines(self) -> int:
         return sum(any(split_line(line, self.separator)) for line in self.preamble[:-1])
 
-    def __call__(self, text: bytes) -> Records:
-        records = self._split_plain(text)
-        return self._split_any(Lines.of(text)) if records is None else records
-
-    def _split_plain(self, text: bytes) -> Records | None:
-        """The usual chunk in one call: every line under the header is a record, without quotes."""
-        if len(self.separator.encode()) > 1 or self.separator == SPACES or len(self.preamble) > 1:
-            return None
-        has_header = bool(self.preamble) and text.startswith(self.preamble[0] + b"\n")
-        start = len(self.preamble[0]) + 1 if has_header else 0
-        if b'"' in text or any(text.find(header, start) >= 0 for header in self.preamble):
-            return None
-        # Arrow refuses a line that spans three blocks, and so any that is too long.
-        cells = self._parse(pa.py_buffer(text).slice(start), self.separator, MAX_LINE_BYTES // 4)
-        if cells is None or not (fields := self._fields(cells)):
-            return None
-        if not pc.min(pc.binary_length(next(iter(fields.values())))).as_py():
-            return None  # the line may be blank
-        line = np.arange(has_header, has_header + len(cells))
-        return Records(fields, line, lambda: Lines.of(text).written(), has_header + len(cells))
-
-    def _fields(self, cells: pa.Table) -> dict[str, pa.Array]:
-        return {role: _trimmed(ragged.whole(cells[str(at)])) for role, at in self.positions.items()}
-
-    def _split_any(self, lines: Lines) -> Records:
+    def parse(self, text: bytes) -> Records:
+        lines = Lines.of(re.sub(rb"\r?\n ", b" ", text) if self.is_wrapped else text)
         line = np.flatnonzero(~self._is_ignored(lines))
         kept = lines.values if len(line) == len(lines.values) else lines.values.take(line)
-        has_quotes = ord('"') in np.frombuffer(lines.content, np.uint8)
+        has_quotes = b'"' in text
         kept, delimiter, is_open = self._in_standard_form(kept, has_quotes)
         widths = np.where(is_open | lines.is_too_long[line], 0, self.width)
-        cells = None if not widths.all() else self._parse(Lines(kept).content, delimiter)
+        cells = None if not widths.all() else self._cells(Lines(kept).content, delimiter)
         if cells is None:
             bare = pc.replace_substring_regex(kept, '"[^"]*"', "") if has_quotes else kept
             widths = np.where(widths, pc.count_substring(bare, delimiter).to_numpy() + 1, 0)
             fits = widths == self.width
-            cells = self._parse(Lines(kept.filter(fits)).content, delimiter)
+            cells = self._cells(Lines(kept.filter(fits)).content, delimiter)
             assert cells is not None
             cells = cells.take(pa.array(np.cumsum(fits) - 1, mask=~fits))
-        fields = self._fields(cells)
+        fields = {r: _trimmed(ragged.whole(cells[str(at)])) for r, at in self.positions.items()}
         if has_quotes and delimiter != self.separator:
             fields = {r: pc.replace_substring(v, _UNIT, self.separator) for r, v in fields.items()}
 
@@ -124,8 +107,8 @@ class Delimited:
             lines = pc.replace_with_mask(lines, pa.array(is_odd), pa.array(mended, pa.binary()))
         return lines, delimiter, is_open
 
-    def _parse(self, text: pa.Buffer, delimiter: str, block: int = 0) -> pa.Table | None:
-        """None if a line has another number of fields."""
+    def _cells(self, text: pa.Buffer, delimiter: str) -> pa.Table | None:
+        """Return the wanted fields, or None if a line has another number of fields."""
         types = {str(at): pa.binary() for at in self.positions.values()}
         if not len(text):
             return pa.schema(types).empty_table()
@@ -134,13 +117,71 @@ class Delimited:
             return pyarrow.csv.read_csv(
                 text,
                 pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=block or len(text), column_names=names
+                    use_threads=False, block_size=len(text), column_names=names
                 ),
                 pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types)),
             )
         except pa.ArrowInvalid:
             return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CsvTable(TextTable):
+    preambles: list[tuple[bytes, ...]]  # one for each file
+
+    def parser(self, file: int, columns: Mapping[str, str]) -> Delimited:
+        positions, top = self.positions(columns), self.preambles[file]
+        return Delimited(self.separator, len(self.schema), positions, top, self.is_whole)
+
+
+def open_csv(
+    path: str, listing: Listing, heads: list[list[bytes]], wanted: Wanted
+) -> CsvTable | None:
+    """Open files that share one header. Return None if the first file has no header."""
+    if not (headers := _headers(heads, listing, wanted)):
+        return None
+    names = [name or f"unnamed_{at}" for at, name in enumerate(headers[0].names)]
+    separator, tops = headers[0].separator, list(map(preamble, heads, headers))
+    return CsvTable(
+        path,
+        "CSV",
+        untyped(names),
+        listing,
+        separator=separator,
+        # pandas writes a NumPy array as NumPy prints it, across several lines.
+        is_whole=any(_NUMPY_LIST.search(line) and line.count(b'"') % 2 for line in heads[0]),
+        title_lines=sum(Delimited(separator, len(names), {}, top).title_lines for top in tops),
+        preambles=tops,
+    )
+
+
+def _headers(heads: list[list[bytes]], listing: Listing, wanted: Wanted) -> list[Header]:
+    headers: list[Header] = []
+    for head, file in zip(heads, listing.files, strict=True):
+        if headers and not headers[0].line and head[0] == heads[0][0]:
+            headers.append(headers[0])
+            continue
+        header = find_header(head, wanted, file.path) or _numbered_header(head[0])
+        if header is None and not headers:
+            return []
+        if header is None or (headers and _outline(header) != _outline(headers[0])):
+            problem = f"its header or separator differs from that of {listing.files[0].name}"
+            raise InputError(problem, "Keep one table's files in a folder, all alike", file.path)
+        headers.append(header)
+    return headers
+
+
+def _numbered_header(line: bytes) -> Header | None:
+    """What pandas writes above a matrix: `,0,1,2`, where the first column numbers the rows."""
+    names = re.split("([,;\t])", line.decode(errors="replace"))
+    if names[::2] != ["", *map(str, range(len(names) // 2))] or len(names) == 1:
+        return None
+    return Header(0, names[1], ["example_id", *names[2::2]], {})
+
+
+def _outline(header: Header) -> tuple[str, list[str]]:
+    return header.separator, [plain_name(name) for name in header.names]
 
 
 def split_line(line: bytes, separator: str) -> list[str]:

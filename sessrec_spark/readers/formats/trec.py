@@ -3,14 +3,15 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.readers.delimited import SPACES, Delimited
-from sessrec_spark.readers.records import Records
-from sessrec_spark.readers.sources import Splitter
+from sessrec_spark.readers.formats.delimited import SPACES, Delimited
+from sessrec_spark.readers.formats.text_files import TextTable
+from sessrec_spark.readers.records import RecordParser, Records
 
 TREC_RUN = ["example_id", "iteration", "item_id", "place", "score", "run"]
 TREC_QRELS = ["example_id", "iteration", "target", "relevance"]
@@ -28,15 +29,18 @@ def trec_columns(line: bytes) -> list[str] | None:
     return TREC_QRELS if _QRELS_LINE.fullmatch(line) else None
 
 
-def split_trec(names: list[str], columns: Mapping[str, str]) -> Splitter:
-    positions = {role: names.index(name) for role, name in columns.items()}
-    split = Delimited(SPACES, len(names), positions)
+class TrecTable(TextTable):
+    def parser(self, file: int, columns: Mapping[str, str]) -> RecordParser:
+        kind = _RunLines if self.schema.names == TREC_RUN else Delimited
+        return kind(SPACES, len(self.schema), self.positions(columns))
 
-    def without_remarks(text: bytes) -> Records:
-        records = split(text)
-        return split(_REMARK.sub(rb"\1", text)) if records.faults else records
 
-    return without_remarks if names == TREC_RUN else split
+class _RunLines(Delimited):
+    """A run's lines may end in a remark."""
+
+    def parse(self, text: bytes) -> Records:
+        records = super().parse(text)
+        return super().parse(_REMARK.sub(rb"\1", text)) if records.faults else records
 
 
 def is_ranx(start: bytes) -> bool:
@@ -44,8 +48,17 @@ def is_ranx(start: bytes) -> bool:
     return bool(_SCORES_BY_QUERY.match(start)) and not re.search(rb"\}\s*\n\{", start)
 
 
-def split_ranx(path: str, columns: Mapping[str, str]) -> Splitter:
-    def split(text: bytes) -> Records:
+class RanxTable(TextTable):
+    def parser(self, file: int, columns: Mapping[str, str]) -> RecordParser:
+        return _RanxScores(self.listing.files[file].path, self.positions(columns))
+
+
+@dataclass(frozen=True)
+class _RanxScores(RecordParser):
+    path: str
+    positions: dict[str, int]
+
+    def parse(self, text: bytes) -> Records:
         try:
             # Pairs, since a dict would keep only the last of a repeated key.
             queries = json.loads(text, object_pairs_hook=tuple, parse_int=str, parse_float=str)
@@ -53,11 +66,10 @@ def split_ranx(path: str, columns: Mapping[str, str]) -> Splitter:
             cells = [pa.array([row[at] for row in rows], pa.binary()) for at in range(len(RANX))]
         except (ValueError, TypeError, RecursionError) as error:
             remedy = 'Write {"query": {"item": score}}, or one JSON object on each line'
-            raise InputError(f"not JSON of scores by query ({error})", remedy, path) from error
-        fields = {role: cells[RANX.index(name)] for role, name in columns.items()}
-        return Records(fields, np.arange(len(rows)), lambda: cells[0], len(rows))
-
-    return split
+            problem = f"not JSON of scores by query ({error})"
+            raise InputError(problem, remedy, self.path) from error
+        fields = {role: cells[at] for role, at in self.positions.items()}
+        return Records(fields, np.arange(len(rows)), len(rows))
 
 
 def _pairs(scores: object) -> tuple[tuple[str, object], ...]:

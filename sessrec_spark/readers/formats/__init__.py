@@ -1,0 +1,125 @@
+"""Opening a log, a truth or predictions. Each format of file has a module here."""
+
+from typing import Any
+
+from pyspark.errors import AnalysisException
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.core.errors import InputError, quoted
+from sessrec_spark.core.spelling import setting
+from sessrec_spark.engine.choice import is_orc
+from sessrec_spark.engine.session import Engine
+from sessrec_spark.readers.formats import trec
+from sessrec_spark.readers.formats.columnar import open_columnar
+from sessrec_spark.readers.formats.delimited import open_csv
+from sessrec_spark.readers.formats.json_lines import JsonTable, infer_schema
+from sessrec_spark.readers.formats.text_files import untyped
+from sessrec_spark.readers.lake import TITLES, find_lake_table
+from sessrec_spark.readers.listing import Listing, list_files
+from sessrec_spark.readers.log_format import LogFormat
+from sessrec_spark.readers.partitions import DayRange, Window
+from sessrec_spark.readers.pruning import pruned
+from sessrec_spark.readers.tables import ObjectTable, Table, open_frame, open_object
+from sessrec_spark.readers.text import BOM, Wanted, read_heads, read_start
+from sessrec_spark.readers.values import MICROS_PER_UNIT
+from sessrec_spark.storage.files import CATALOG_PREFIX
+
+
+def open_table(
+    engine: Engine,
+    data: Any,
+    name: str,
+    wanted: Wanted,
+    window: Window | None = None,
+    zone: str = "UTC",
+) -> Table:
+    """Open a truth or predictions, whose format is told from their content."""
+    found = open_input(engine, data, name, wanted, window, zone)
+    if isinstance(found, Table):
+        return found
+    return _open_files(engine, data if isinstance(data, str) else ", ".join(data), found, wanted)
+
+
+def open_input(
+    engine: Engine,
+    data: Any,
+    name: str,
+    wanted: Wanted,
+    window: Window | None,
+    zone: str,
+    log: LogFormat | None = None,
+) -> Table | Listing:
+    """Open an input that is a table by itself, or else list its files.
+
+    Args:
+        data: A path, a list of paths, or a DataFrame or Arrow table that messages call `name`.
+        wanted: The columns to look for.
+        window: Date partitions that lie outside these moments, in `zone`, are not read.
+        log: How a log is stored. Without it, a table of a catalog or lake is recognised.
+    """
+    if not (isinstance(data, str | list) or (log and isinstance(data, tuple))):
+        return open_object(data, name)
+    paths = [data] if isinstance(data, str) else data
+    path, kind = ", ".join(paths), log.format if log else None
+    is_in_catalog = kind == "table" or path.startswith(CATALOG_PREFIX)
+    if (is_in_catalog or kind in TITLES) and len(paths) != 1:
+        raise InputError("a log is one table, not several", "Join them in a view", path)
+    table = None
+    if is_in_catalog or (isinstance(data, str) and _is_only_in_catalog(engine, path)):
+        table = _open_catalog(engine, path.removeprefix(CATALOG_PREFIX))
+    elif kind in TITLES or isinstance(data, str):
+        table = _open_lake(engine, path, log)
+    if table is None:
+        return list_files(engine.storage, paths, window, zone)
+    time = table.find(wanted).get(col.TIME) if window else None
+    unit = MICROS_PER_UNIT.get(log.time_format) if log else None
+    return pruned(table, DayRange.of(window, zone), zone, time, unit)
+
+
+def _is_only_in_catalog(engine: Engine, path: str) -> bool:
+    is_name = engine.has_catalog and all(part.isidentifier() for part in path.split(".", 1))
+    return is_name and not engine.storage.entry(path) and engine.spark.catalog.tableExists(path)
+
+
+def _open_catalog(engine: Engine, name: str) -> ObjectTable:
+    try:
+        return open_frame(engine.spark.table(name), name, "catalog table", Listing())
+    except AnalysisException as error:
+        remedy = "Check the name, and that Spark is set up for your catalog"
+        raise InputError("there is no such table", remedy, name) from error
+
+
+def _open_lake(engine: Engine, path: str, log: LogFormat | None) -> ObjectTable | None:
+    lake = find_lake_table(engine.storage, path, log.version if log else None)
+    if log and (lake is None or lake.kind != log.format):
+        remedy = f"Give the table's own folder, or change {setting('settings.reader.format')}"
+        raise InputError(f"there is no table of {TITLES[log.format]} here", remedy, path)
+    if lake is None:
+        return None
+    listing = Listing(version=lake.version)
+    return open_frame(lake.read(engine), lake.path, TITLES[lake.kind], listing)
+
+
+def _open_files(engine: Engine, path: str, listing: Listing, wanted: Wanted) -> Table:
+    start = read_start(engine.storage, listing.files[0], 4096).removeprefix(BOM)
+    if b"PAR1".startswith(start[:4] or b"-") or listing.files[0].name.endswith(".parquet"):
+        return open_columnar(path, listing, "parquet")
+    if is_orc(start):
+        return open_columnar(path, listing, "orc")
+    if trec.is_ranx(start):
+        return trec.RanxTable(path, "JSON", untyped(trec.RANX), listing, is_whole=True)
+    listing, heads = read_heads(engine.storage, listing)
+    filled = [line.strip() for line in heads[0] if line.strip()]
+    if filled[0].startswith((b"{", b"[{")) or filled[0] == b"[":
+        if not (schema := infer_schema(filled)).names:
+            remedy = "Write one whole JSON object on each line, all with the same keys"
+            raise InputError("no line is a whole JSON object", remedy, path, "line 1")
+        return JsonTable(path, "JSON Lines", schema, listing)
+    if table := open_csv(path, listing, heads, wanted):
+        return table
+    if names := trec.trec_columns(filled[0]):
+        return trec.TrecTable(path, "TREC", untyped(names), listing)
+    known = ", ".join(names[0] for names in wanted.values() if names)
+    problem = f"no header names a known column ({known}); the file begins {quoted(filled[0])}"
+    remedy = f"Give a header such as example_id,item_1,item_2, or use {setting('columns')}"
+    raise InputError(problem, remedy, listing.files[0].path)
