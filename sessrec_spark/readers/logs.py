@@ -20,7 +20,7 @@ from sessrec_spark.readers.partitions import Window
 from sessrec_spark.readers.pruning import day_column
 from sessrec_spark.readers.records import RecordParser
 from sessrec_spark.readers.sources import Source, WithConstants
-from sessrec_spark.readers.tables import ObjectTable, Table
+from sessrec_spark.readers.tables import Table
 from sessrec_spark.readers.text import find_columns, plain_name, read_heads
 
 __all__ = ["Log", "open_log"]  # TEMPORARY: import Log from click_log
@@ -33,8 +33,8 @@ def open_log(
     paths = [raw] if isinstance(raw, str) else raw
     found = open_input(engine, paths, "the log", log.wanted, window, log.time_zone, log)
     if isinstance(found, Table):
-        is_stored = isinstance(found, ObjectTable) and isinstance(paths, list | tuple)
-        return open_typed_log(found, log, day_column(found.rows) if is_stored else None)
+        is_named = isinstance(paths, list | tuple)  # a table of a catalog or lake
+        return open_typed_log(found, log, day_column(found) if is_named else None)
     if log.format in ("parquet", "orc"):
         return open_typed_log(open_columnar(", ".join(paths), found, log.format), log, None)
     return _open_text(engine, ", ".join(paths), found, log)

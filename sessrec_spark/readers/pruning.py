@@ -12,15 +12,16 @@ from pyspark.sql import functions as F
 
 from sessrec_spark.readers.partitions import DAY_NAME, DayRange, start_of
 from sessrec_spark.readers.spark_scan import column_named
-from sessrec_spark.readers.tables import ObjectTable
+from sessrec_spark.readers.tables import ObjectTable, Table
 from sessrec_spark.readers.time_text import to_days
 
+_DAY_TYPES = (pa.date32(), pa.string(), pa.int32(), pa.int64())
 _MOST_DAYS = 20_000  # a text column with more values is no date partition
 
 
-def day_column(frame: DataFrame) -> str | None:
+def day_column(table: Table) -> str | None:
     """Return the column that is named like a date partition, if there is one."""
-    plain = [column for column, kind in frame.dtypes if kind in ("date", "string", "int", "bigint")]
+    plain = (one.name for one in table.schema if one.type in _DAY_TYPES)
     return next((column for column in plain if re.fullmatch(DAY_NAME, column, re.I)), None)
 
 
@@ -31,7 +32,7 @@ def pruned(
     if days == DayRange():
         return table
     frame, listing = cast(DataFrame, table.rows), replace(table.listing)
-    column, is_kept = day_column(frame), None
+    column, is_kept = day_column(table), None
     if column and dict(frame.dtypes)[column] in ("date", "string"):
         held = _days_held(frame, column)
         if partitions := {DayRange(one, one) for one in held.values() if one}:

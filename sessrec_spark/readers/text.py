@@ -54,9 +54,12 @@ class Lines:
             text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if text and not text.endswith(b"\n"):
             text += b"\n"
-        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1
-        buffers = [None, pa.py_buffer(np.append(0, ends).astype(np.int32)), pa.py_buffer(text)]
-        return cls(pa.Array.from_buffers(pa.binary(), len(ends), buffers))
+        content, step = np.frombuffer(text, np.uint8), 2**18  # a step fits in the CPU's cache
+        starts = range(0, len(text), step)
+        ends = [np.flatnonzero(content[at : at + step] == ord("\n")) + at + 1 for at in starts]
+        offsets = np.concatenate([[0], *ends], dtype=np.int32)
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
+        return cls(pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers))
 
     @property
     def offsets(self) -> np.ndarray:

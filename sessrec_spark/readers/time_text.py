@@ -90,9 +90,9 @@ def _guessed_patterns(time: str) -> list[str]:
     plain, has_comma = re.subn(r"(:\d\d),(\d)", r"\1.\2", plain)
     with warnings.catch_warnings(action="ignore"), suppress(ValueError, OverflowError):
         guesses = [guess_datetime_format(plain, dayfirst=first) for first in (True, False)]
-        patterns = [one for one in guesses if one and not re.match(r"%m\.|%Y\W?%d", one)]
-        if has_short_year:  # May is also its own short name
-            patterns = [one.replace("%Y", "%y").replace("%B", "%b") for one in patterns]
+        usual = (one for one in guesses if one and not re.match(r"%m\.|%Y\W?%d", one))
+        patterns = [one.replace("%B", "%b") for one in usual]  # May is also its own short name
+        patterns = [one.replace("%Y", "%y") if has_short_year else one for one in patterns]
         patterns = [one.replace(".%f", ",%f") if has_comma else one for one in patterns]
         return [one for one in dict.fromkeys(patterns) if "%d" in one]
     return []
