@@ -49,12 +49,12 @@ def open_typed_log(table: Table, log: LogFormat, day_column: str | None) -> Log:
             remedy = "Write it again from the source, as integers or text"
             raise InputError(problem, remedy, table.path)
     source = table.select(columns | ({DAY: day_column} if day_column else {}))
-    if log.nested or has_lists:  # the footers then count rows, and not records
+    if log.nested or has_lists:
         parsers = [
             _NestedEvents(one, inside) if log.nested else _ListedEvents(one)
             for one in source.parsers
         ]
-        source = replace(source, parsers=parsers, stored_rows=None)
+        source = replace(source, parsers=parsers, is_nested=True)
     return Log(source, log, tuple(names))
 
 

@@ -44,6 +44,10 @@ class Scan(ABC):
     def frame(self, kernel: ChunkKernel, schema: pa.Schema) -> DataFrame:
         """Return the rows that `kernel` makes of each task's chunks."""
 
+    def count_rows(self) -> int | None:
+        """Count the stored rows, unless the tasks themselves check that none is missed."""
+        return None
+
     # TEMPORARY: these two let the block engine read a scan. They go with `Source.read`.
     count = 2
 

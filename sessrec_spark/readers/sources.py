@@ -55,6 +55,7 @@ class Source:
     unit: str  # what a place is counted in: "line" or "row", or "" where rows have no order
     title_lines: int = 0
     stored_rows: int | None = None  # by the files' own footers
+    is_nested: bool = False  # whether a stored row may hold several records
 
     @property
     def names(self) -> list[str]:
@@ -81,8 +82,9 @@ class Source:
         """Describe one whole read of so many records. Refuse if a file changed meanwhile."""
         listing = self.listing
         current().storage.require_unchanged(listing.files)
-        if self.stored_rows not in (None, rows):
-            problem = f"its files count {self.stored_rows:,} rows, but {rows:,} were read"
+        read = self.scan.count_rows() if self.is_nested else rows
+        if read is not None and self.stored_rows not in (None, read):
+            problem = f"its files count {self.stored_rows:,} rows, but {read:,} were read"
             raise InputError(problem, "Wait for the job that writes it, and run again", self.path)
         return InputSummary(
             files=len(listing.files),

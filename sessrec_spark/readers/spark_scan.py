@@ -44,6 +44,9 @@ class SparkScan(Scan):
 
         return union([map_partitions(one, partial(read, own), schema) for one, own in self.frames])
 
+    def count_rows(self) -> int:
+        return sum(frame.count() for frame, _ in self.frames)
+
 
 def scan_lines(files: Sequence[Entry], *, whole: bool) -> Scan:
     for file in (file for file in files if codec_of(file) == "bz2"):

@@ -11,7 +11,7 @@ from sessrec_spark.readers.clicks import to_clicks
 from sessrec_spark.readers.formats.delimited import Delimited
 from sessrec_spark.readers.formats.json_lines import JsonLines
 from sessrec_spark.readers.log_format import LogFormat
-from sessrec_spark.readers.records import Records, as_text
+from sessrec_spark.readers.records import as_text
 from sessrec_spark.readers.text import Lines
 
 LOG = LogFormat(time_format="epoch_s", ids="integer")
@@ -28,16 +28,6 @@ def json_by_column(text):
         return JSON._by_column(Lines.of(text))
 
 
-def csv_beside_odd_lines(lines):
-    """A quoted line and a short one make the parser mend and count the fields of every line."""
-    records = CSV.parse(lines.content.to_pybytes() + b'"1",2,3\nshort\n')
-    is_bad = records.is_bad[:-2]
-    fields = {role: values[:-2] for role, values in records.fields.items()}
-    own = Records(fields, records.line[:-2], records.lines - 2)
-    own.reject(is_bad, str, "")
-    return own
-
-
 def outcome(records):
     fields = {role: as_text(values).to_pylist() for role, values in records.fields.items()}
     return fields, records.line.tolist(), records.lines, records.is_bad.tolist()
@@ -46,7 +36,7 @@ def outcome(records):
 @pytest.mark.parametrize(
     ("clean", "fast", "slow"),
     [
-        (b"s,i,t\n1,20,1400000000\n2,21,1400000001\n", CSV.parse, csv_beside_odd_lines),
+        (b"s,i,t\n1,20,1400000000\n2,21,1400000001\n", CSV._split_plain, CSV._split_any),
         (
             b'{"session_id":1,"events":[{"item_id":20,"time":1400000000}]}\n' * 2,
             json_by_column,

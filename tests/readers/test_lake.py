@@ -4,11 +4,13 @@ import json
 from datetime import UTC, date, datetime
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import sessrec_spark as sr
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.engine.session import running
+from sessrec_spark.readers.formats import open_table
 from sessrec_spark.readers.log_format import LogFormat
 from sessrec_spark.readers.logs import open_log
 
@@ -216,3 +218,14 @@ def test_only_the_current_metadata_must_be_whole(read_table, save):
     current.write_text("")
     with pytest.raises(InputError, match=f"{current.name}: the table's metadata is damaged"):
         read_table(table, "item_id")
+
+
+def test_a_table_of_lists_is_pruned_to_a_window(engine, save, tmp_path):
+    table = save("append", (1, 1, 1), (2, 4, 4))
+    [old] = tmp_path.glob("t/**/date=2026-03-01/*.parquet")
+    old.write_bytes(b"cut")
+
+    source = open_table(engine, table, "t", {}, from_day(4)).select({"item": "item_id"})
+    rows = source.frame(lambda records: pa.table(records.fields), pa.schema({"item": pa.int64()}))
+
+    assert [row.item for row in rows.collect()] == [2]

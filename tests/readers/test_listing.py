@@ -219,3 +219,15 @@ def test_every_row_of_a_random_tree_is_read_or_named_or_refused(read_log, write,
         assert read.summary.rows == len(expected) + 1
         assert all("/_" in path or "/." in path or path[:-1] in cut for path in skipped)
     assert set(culprits) <= set(cut)
+
+
+def test_a_table_s_folders_outside_the_window_are_not_opened(engine, write, tmp_path):
+    write("date=2026-03-08/a", b"cut")
+    for day in (9, 10):
+        write(f"date=2026-03-{day:02}/a", clicks(day))
+    late_on_the_8th_in_utc = 1_773_012_600 * 10**6
+
+    table = open_table(engine, str(tmp_path), "t", {}, (late_on_the_8th_in_utc, None), "Asia/Tokyo")
+
+    assert len(table.listing.files) == 2
+    assert table.listing.pruned == [f"{tmp_path}/date=2026-03-08"]

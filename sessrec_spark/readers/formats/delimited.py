@@ -51,10 +51,34 @@ class Delimited(RecordParser):
         return sum(any(split_line(line, self.separator)) for line in self.preamble[:-1])
 
     def parse(self, text: bytes) -> Records:
-        lines = Lines.of(re.sub(rb"\r?\n ", b" ", text) if self.is_wrapped else text)
+        text = re.sub(rb"\r?\n ", b" ", text) if self.is_wrapped else text
+        records = self._split_plain(text)
+        return self._split_any(Lines.of(text)) if records is None else records
+
+    def _split_plain(self, text: bytes) -> Records | None:
+        """Split a chunk that needs no mending: each line is a record, and has no quotes."""
+        if len(self.separator.encode()) > 1 or self.separator == SPACES or len(self.preamble) > 1:
+            return None
+        has_header = bool(self.preamble) and text.startswith(self.preamble[0] + b"\n")
+        start = len(self.preamble[0]) + 1 if has_header else 0
+        if b'"' in text or any(text.find(header, start) >= 0 for header in self.preamble):
+            return None
+        # Arrow refuses a line that spans three blocks, and so any that is too long.
+        cells = self._cells(pa.py_buffer(text).slice(start), self.separator, MAX_LINE_BYTES // 4)
+        if cells is None or not (fields := self._fields(cells)):
+            return None
+        if not pc.min(pc.binary_length(next(iter(fields.values())))).as_py():
+            return None  # the line may be blank
+        line = np.arange(has_header, has_header + len(cells))
+        return Records(fields, line, has_header + len(cells))
+
+    def _fields(self, cells: pa.Table) -> dict[str, pa.Array]:
+        return {role: _trimmed(ragged.whole(cells[str(at)])) for role, at in self.positions.items()}
+
+    def _split_any(self, lines: Lines) -> Records:
         line = np.flatnonzero(~self._is_ignored(lines))
         kept = lines.values if len(line) == len(lines.values) else lines.values.take(line)
-        has_quotes = b'"' in text
+        has_quotes = ord('"') in np.frombuffer(lines.content, np.uint8)
         kept, delimiter, is_open = self._in_standard_form(kept, has_quotes)
         widths = np.where(is_open | lines.is_too_long[line], 0, self.width)
         cells = None if not widths.all() else self._cells(Lines(kept).content, delimiter)
@@ -65,7 +89,7 @@ class Delimited(RecordParser):
             cells = self._cells(Lines(kept.filter(fits)).content, delimiter)
             assert cells is not None
             cells = cells.take(pa.array(np.cumsum(fits) - 1, mask=~fits))
-        fields = {r: _trimmed(ragged.whole(cells[str(at)])) for r, at in self.positions.items()}
+        fields = self._fields(cells)
         if has_quotes and delimiter != self.separator:
             fields = {r: pc.replace_substring(v, _UNIT, self.separator) for r, v in fields.items()}
 
@@ -107,7 +131,7 @@ class Delimited(RecordParser):
             lines = pc.replace_with_mask(lines, pa.array(is_odd), pa.array(mended, pa.binary()))
         return lines, delimiter, is_open
 
-    def _cells(self, text: pa.Buffer, delimiter: str) -> pa.Table | None:
+    def _cells(self, text: pa.Buffer, delimiter: str, block: int = 0) -> pa.Table | None:
         """Return the wanted fields, or None if a line has another number of fields."""
         types = {str(at): pa.binary() for at in self.positions.values()}
         if not len(text):
@@ -117,7 +141,7 @@ class Delimited(RecordParser):
             return pyarrow.csv.read_csv(
                 text,
                 pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(text), column_names=names
+                    use_threads=False, block_size=block or len(text), column_names=names
                 ),
                 pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types)),
