@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
 from math import isnan, nan
@@ -30,6 +30,7 @@ from sessrec_spark.metrics.summary import (
 )
 
 _CURVE_DEPTH = 100
+_SESSIONS_AT_ONCE = 2**14
 _MEMBERS = "members"
 
 
@@ -106,17 +107,19 @@ def _sessions(scores: DataFrame, session: Sequence[Column], summary: Summary) ->
     return grouped.agg(F.count("*").alias(EXAMPLES), *sums).select(EXAMPLES, *values)
 
 
-def _moments(summary: Summary, rows: pa.Table) -> pa.Table:
-    """Run the kernel on either form of `_sessions`."""
-    if _MEMBERS in rows.column_names:
-        session = ragged.owners(ragged.lengths(rows[_MEMBERS]))
-        rows = pa.Table.from_struct_array(ragged.flat(rows[_MEMBERS]))
-        rows = ragged.sorted_by(rows.append_column(SESSION, [session]), SESSION, col.EXAMPLE_ID)
-    else:
-        rows = rows.append_column(SESSION, [np.arange(len(rows))])
-    if EXAMPLES not in rows.column_names:
-        rows = rows.append_column(EXAMPLES, [np.ones(len(rows))])
-    return summary.moments(rows)
+def _moments(summary: Summary, sessions: pa.Table) -> Iterator[pa.Table]:
+    """Run the kernel on either form of `_sessions`, in slices that fit the processor's cache."""
+    for start in range(0, len(sessions), _SESSIONS_AT_ONCE):
+        rows = sessions.slice(start, _SESSIONS_AT_ONCE)
+        if _MEMBERS in rows.column_names:
+            session = ragged.owners(ragged.lengths(rows[_MEMBERS]))
+            rows = pa.Table.from_struct_array(ragged.flat(rows[_MEMBERS]))
+            rows = ragged.sorted_by(rows.append_column(SESSION, [session]), SESSION, col.EXAMPLE_ID)
+        else:
+            rows = rows.append_column(SESSION, [np.arange(len(rows))])
+        if EXAMPLES not in rows.column_names:
+            rows = rows.append_column(EXAMPLES, [np.ones(len(rows))])
+        yield summary.moments(rows)
 
 
 def _steady_sum(values: Column) -> Column:
