@@ -21,7 +21,11 @@ class Metric:
     needs: str = col.RANK  # it is reported wherever the ranks have this column
     stem: str = ""  # of its columns in scores/, if not its name
     weight: Formula | None = None  # each example's in the mean, if they differ
-    is_main: bool = True  # so it is stored in scores/, and given for each segment
+
+    @property
+    def is_main(self) -> bool:
+        """Return whether the metric is stored in scores/, and given for each segment."""
+        return self.needs in (col.RANK, RANKS)
 
     def column(self, k: int) -> str:
         return f"{self.stem or self.name}_{k}"
@@ -66,6 +70,10 @@ def reachable(ranks: Ranks, k: int) -> Floats:
     return np.minimum(ranks.targets.count, k).astype(np.float64)
 
 
+def capped_recall(ranks: Ranks, k: int) -> Floats:
+    return ranks.targets.hits(k) / reachable(ranks, k)
+
+
 def relevant_within_reach(ranks: Ranks, k: int) -> Floats:
     """Return min(k, R). A query without a relevant item has a stand-in target of gain 0."""
     targets = ranks.targets
@@ -104,32 +112,14 @@ METRICS = (
     Metric("precision", "Precision", lambda r, k: r.targets.hits(k) / k, RANKS),
     Metric("recall", "Recall", lambda r, k: r.targets.hits(k) / r.targets.count, RANKS),
     Metric("map", "MAP", average_precision, RANKS, stem="ap"),
-    Metric(
-        "pooled_recall",
-        "Pooled recall",
-        lambda r, k: r.targets.hits(k) / reachable(r, k),
-        RANKS,
-        weight=relevant_within_reach,
-    ),
-    Metric("tail_hr", "Tail HR", lambda r, k: hit(r, k) * r[IS_TAIL], IS_TAIL, is_main=False),
-    Metric(
-        "rest_precision",
-        "Rest precision",
-        lambda r, k: r.rest.hits(k) / k,
-        REST_RANKS,
-        is_main=False,
-    ),
-    Metric(
-        "rest_recall",
-        "Rest recall",
-        lambda r, k: r.rest.hits(k) / r[REST_CLICKS],
-        REST_RANKS,
-        is_main=False,
-    ),
-    Metric("rest_map", "Rest MAP", rest_map, REST_RANKS, is_main=False),
-    Metric("sampled_hr", "Sampled HR", sampled(hit), CANDIDATES, is_main=False),
-    Metric("sampled_mrr", "Sampled MRR", sampled(reciprocal_rank), CANDIDATES, is_main=False),
-    Metric("sampled_ndcg", "Sampled NDCG", sampled(ndcg), CANDIDATES, is_main=False),
+    Metric("pooled_recall", "Pooled recall", capped_recall, RANKS, weight=relevant_within_reach),
+    Metric("tail_hr", "Tail HR", lambda r, k: hit(r, k) * r[IS_TAIL], IS_TAIL),
+    Metric("rest_precision", "Rest precision", lambda r, k: r.rest.hits(k) / k, REST_RANKS),
+    Metric("rest_recall", "Rest recall", lambda r, k: r.rest.hits(k) / r[REST_CLICKS], REST_RANKS),
+    Metric("rest_map", "Rest MAP", rest_map, REST_RANKS),
+    Metric("sampled_hr", "Sampled HR", sampled(hit), CANDIDATES),
+    Metric("sampled_mrr", "Sampled MRR", sampled(reciprocal_rank), CANDIDATES),
+    Metric("sampled_ndcg", "Sampled NDCG", sampled(ndcg), CANDIDATES),
 )
 
 # OTTO's score is this blend of its three goals' pooled recall.
