@@ -5,21 +5,25 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property, partial
+from itertools import product
 
 import sessrec_spark as sr
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.datasets.manifest import Manifest, is_dataset
+from sessrec_spark.datasets.manifest import is_dataset
 from sessrec_spark.protocols.definition import EmptyTest
 from sessrec_spark.reports.model import GateResult, TrendPoint
+from sessrec_spark.reports.report import Report, open_report
 from sessrec_spark.reports.view import views
 from sessrec_spark.storage.files import CATALOG_PREFIX, Storage, join
-from sessrec_spark.studies import data_gates, gates, history, reuse
-from sessrec_spark.studies.definition import REPORT
-from sessrec_spark.studies.past import Past, past_of
+from sessrec_spark.studies import history, reuse
+from sessrec_spark.studies.gates.data import NightData
+from sessrec_spark.studies.gates.passed_runs import past_of
+from sessrec_spark.studies.gates.past import Past
 from sessrec_spark.studies.plan import Plan
+from sessrec_spark.studies.run_steps import RunStep, StepInput
 from sessrec_spark.studies.status import Status, failure
-from sessrec_spark.studies.steps import Input, Step
+from sessrec_spark.studies.study import REPORT
 
 
 @dataclass
@@ -27,10 +31,9 @@ class Night:
     storage: Storage
     plan: Plan
     status: Status  # it is filled in on the way
-    manifests: dict[str, Manifest] = field(default_factory=dict)  # by dataset, as they are made
-    examples: dict[str, int] = field(default_factory=dict)
+    datasets: dict[str, NightData] = field(default_factory=dict)  # by name, as they are made
 
-    def run(self) -> "sr.Report":
+    def run(self) -> Report:
         if absent := reuse.absent(self.storage, self.plan.inputs):
             remedy = f"Check the paths and the date; a catalog table is {CATALOG_PREFIX}NAME"
             raise InputError(f"there is no data at {', '.join(absent)}", remedy)
@@ -46,7 +49,8 @@ class Night:
             raise failure(self.status.gates, None) from error
         self.status.gates = list(self._data_gates())
         if self._has_passed():
-            self.status.gates += gates.judge(report.content, self.plan.gates, self._past)
+            for gate in self.plan.gates:
+                self.status.gates += gate.judge(report.content, self._past)
         report = self._published(report)
         if not self._has_passed():
             raise failure(self.status.gates, report)
@@ -58,18 +62,18 @@ class Night:
     def _make(self, name: str, out: str, key: str | None, write: Callable[[], None]) -> None:
         self.status.steps[name] = reuse.make(self.storage, name, out, key, write)
 
-    def _take(self, step: Step) -> None:
+    def _take(self, step: RunStep) -> None:
         self._make(step.description, step.out, reuse.step_key(self.storage, step), step.run)
 
-    def _evaluated(self) -> "sr.Report":
-        for evaluation in self.plan.evaluations:
-            self._make_dataset(evaluation.name, evaluation.truth)
-        for step in (*self.plan.predictions, *self.plan.evaluations):
+    def _evaluated(self) -> Report:
+        for name, evaluation in self.plan.evaluations.items():
+            self._make_dataset(name, evaluation.arguments["truth"])
+        for step in (*self.plan.predictions, *self.plan.evaluations.values()):
             self._take(step)
-        first, *others = (step.report() for step in self.plan.evaluations)
+        first, *others = (step.report() for step in self.plan.evaluations.values())
         report = first.merge(*others)
         for found in report.content.diagnostics:  # a plain truth is counted only now
-            self.examples.setdefault(found.dataset, found.examples)
+            self.datasets.setdefault(found.dataset, NightData(found.dataset, found.examples))
         return report
 
     def _make_dataset(self, name: str, path: str) -> None:
@@ -77,19 +81,18 @@ class Night:
             if step := self.plan.datasets.get(name):
                 self._take(step)
         except EmptyTest:
-            self.examples[name] = 0
+            self.datasets[name] = NightData(name, 0)
             raise
         if not path.startswith(CATALOG_PREFIX) and is_dataset(self.storage, path):
             dataset = sr.open_dataset(path)
-            self.manifests[name] = dataset.manifest
-            self.examples[name] = sum(f.counts.test_examples for f in dataset.folds().values())
+            examples = sum(fold.counts.test_examples for fold in dataset.folds().values())
+            self.datasets[name] = NightData(name, examples, dataset.manifest)
 
     def _data_gates(self) -> Iterator[GateResult]:
-        for gate in self.plan.study.data_gates:
-            for name, count in self.examples.items():
-                if gate.dataset in (None, name):
-                    manifest = self.manifests.get(name)
-                    yield from data_gates.judge(gate, name, count, manifest, self._past)
+        for gates, data in product(self.plan.study.data_gates, self.datasets.values()):
+            for gate in gates:
+                if gate.dataset in (None, data.name):
+                    yield from gate.judge(data, self._past)
 
     @cached_property
     def _earlier(self) -> list[history.PastRun]:
@@ -104,12 +107,12 @@ class Night:
 
     def _stored_gates(self, day: date) -> list[GateResult] | None:
         with suppress(InputError):
-            content = sr.open_report(join(self.plan.run_file.out(day), REPORT)).content
+            content = open_report(join(self.plan.run_file.out(day), REPORT)).content
             if content.provenance.settings.get("date") == str(day):
                 return content.gates
         return None
 
-    def _published(self, report: "sr.Report") -> "sr.Report":
+    def _published(self, report: Report) -> Report:
         study, day = self.plan.study, self.plan.day
         report = report.arrange(**study.report.model_dump(exclude={"figures"}))
         content, out = report.content, join(study.out, REPORT)
@@ -123,7 +126,7 @@ class Night:
             for row in rows
             if (row.metric, row.k) in shown
         ]
-        parts = [Input(step.out) for step in self.plan.evaluations]
+        parts = [StepInput(step.out) for step in self.plan.evaluations.values()]
         key = reuse.key_of(self.storage, [day, study.report, content.gates, content.trend], parts)
         figures = study.report.figures
         self._make("Report", out, key, lambda: report.save(out, overwrite=True, figures=figures))
@@ -132,11 +135,11 @@ class Night:
         console.note(f"Wrote {out}")
         return report
 
-    def _record(self, report: "sr.Report | None", key: str | None) -> None:
-        record = history.Record(passed=self._has_passed(), examples=self.examples)
-        record.segments = report.content.segments if report else []
-        metrics = report.content.metrics if report else []
-        folder = history.folder_of(self.plan.study.history, self.plan.day)
-        self._make(
-            "History", folder, key, partial(history.write, self.storage, folder, metrics, record)
+    def _record(self, report: Report | None, key: str | None) -> None:
+        examples = {name: data.examples for name, data in self.datasets.items()}
+        metrics, segments = (
+            (report.content.metrics, report.content.segments) if report else ([], [])
         )
+        record = history.Record(passed=self._has_passed(), examples=examples, segments=segments)
+        out = history.folder_of(self.plan.study.history, self.plan.day)
+        self._make("History", out, key, partial(history.write, self.storage, out, metrics, record))

@@ -4,27 +4,33 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import chain
+from typing import Any
 
+from sessrec_spark.api.options import PrepareOptions
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.evaluation.options import models_of, require_model
-from sessrec_spark.models.parameters import Plugin, Replay, choose
+from sessrec_spark.metrics.registry import LABELS
+from sessrec_spark.models.parameters import Plugin, choose
 from sessrec_spark.protocols.library import is_file, load_protocol, protocol_for_import, protocol_of
-from sessrec_spark.storage.files import join
+from sessrec_spark.storage.files import CATALOG_PREFIX, join
 from sessrec_spark.storage.outputs import require_folder_name
-from sessrec_spark.studies import checks
-from sessrec_spark.studies.definition import REPORT, DatasetPlan, Gate, Source, Study
+from sessrec_spark.studies.gates.base import Gate, require_dataset, require_figure
+from sessrec_spark.studies.gates.data import MinExamples
+from sessrec_spark.studies.gates.quality import NotWorseThanLastRun
 from sessrec_spark.studies.run_file import RunFile, has_date, settings_storage
-from sessrec_spark.studies.steps import (
-    Adaptive,
-    Baseline,
-    Evaluate,
-    Import,
-    Input,
-    Prepare,
-    Step,
-    Tune,
+from sessrec_spark.studies.run_steps import (
+    AdaptiveStep,
+    BaselineStep,
+    EvaluateStep,
+    ImportStep,
+    PrepareStep,
+    RunStep,
+    StepInput,
+    TuneStep,
 )
+from sessrec_spark.studies.study import REPORT, DatasetPlan, PredictionsEntry, Study
 
 
 @dataclass(frozen=True)
@@ -32,13 +38,13 @@ class Plan:
     run_file: RunFile
     day: date
     study: Study
-    datasets: dict[str, Step] = field(default_factory=dict)  # those to make, by name
-    predictions: list[Step] = field(default_factory=list)
-    evaluations: list[Evaluate] = field(default_factory=list)
+    datasets: dict[str, RunStep] = field(default_factory=dict)  # those to make, by name
+    predictions: list[RunStep] = field(default_factory=list)
+    evaluations: dict[str, EvaluateStep] = field(default_factory=dict)  # by dataset
 
     @property
-    def steps(self) -> list[Step]:
-        return [*self.datasets.values(), *self.predictions, *self.evaluations]
+    def steps(self) -> list[RunStep]:
+        return [*self.datasets.values(), *self.predictions, *self.evaluations.values()]
 
     @property
     def gates(self) -> list[Gate]:
@@ -48,9 +54,9 @@ class Plan:
         return [gate.model_copy(update={"k": gate.k or largest}) for gate in self.study.gates]
 
     @property
-    def inputs(self) -> list[Input]:
-        """Those that no step makes."""
-        given = {one.path: one for step in self.steps for one in step.inputs()}
+    def inputs(self) -> list[StepInput]:
+        """Return the inputs that no step makes."""
+        given = {one.path: one for step in self.steps for one in step.inputs}
         return [one for one in given.values() if not any(step.makes(one) for step in self.steps)]
 
     @property
@@ -66,23 +72,32 @@ def plan_study(run_file: RunFile, day: date) -> Plan:
     with _located(path, "history"):
         require_folder_name(study.history)
         if has_date(run_file.settings["history"]):
-            checks.check_dated_history(study)
-            console.warn("`history` holds a date, so the trend will lack the runs of other dates.")
+            _check_dated_history(study)
     for dataset in study.datasets:
         with _located(path, f"dataset {dataset.name}"):
-            _add(plan, dataset)
-            models[dataset.name] = list(models_of([s.name for s in plan.evaluations[-1].sources]))
+            models[dataset.name] = _add(plan, dataset)
             if study.evaluate.reference:
                 require_model(study.evaluate.reference, models[dataset.name], "the reference")
-    for number, data_gate in enumerate(study.data_gates, start=1):
+    for number, gates in enumerate(study.data_gates, start=1):
         with _located(path, f"data gate {number}"):
-            checks.check_dataset(data_gate.dataset, models)
+            require_dataset(gates[0].dataset, models)
     for number, gate in enumerate(study.gates, start=1):
         with _located(path, f"gate {number}"):
-            checks.check_gate(gate, study.evaluate, models)
+            gate.check(study.evaluate, models)
     with _located(path, REPORT):
-        checks.check_report(study.report, study.evaluate, models)
+        study.report.check(dict.fromkeys(chain(*models.values())), models, LABELS)
+        for metric in study.report.metrics or ["hr"]:
+            require_figure(metric, study.report.k, study.evaluate)
     return plan
+
+
+def _check_dated_history(study: Study) -> None:
+    """Refuse gates that look back if each date has its own history: they would always pass."""
+    gates = chain(study.gates, *study.data_gates)
+    if any(isinstance(gate, NotWorseThanLastRun | MinExamples) for gate in gates):
+        problem = "it holds a date, so the gates would find no earlier run to compare with"
+        raise InputError(problem, "Take {date} out of `history`")
+    console.warn("`history` holds a date, so the trend will lack the runs of other dates.")
 
 
 @contextmanager
@@ -94,73 +109,82 @@ def _located(run_file: str, part: str) -> Iterator[None]:
         raise InputError(error.problem, error.remedy, run_file, place) from error
 
 
-def _add(plan: Plan, dataset: DatasetPlan) -> None:
+def _add(plan: Plan, dataset: DatasetPlan) -> list[str]:
+    """Add a dataset's steps to the plan, and return the names of its models."""
     name, options, home = dataset.name, plan.study.evaluate, join(plan.study.out, dataset.name)
     path = dataset.path or join(home, "dataset")
     if not dataset.path:
         plan.datasets[name] = _making(dataset, path)
-    sources = _add_models(plan, dataset, path)
-    ks = options.k if "k" in options.model_fields_set else None
-    made = [source.name for source in sources]
-    sources += dataset.predictions
-    models = models_of([source.name for source in sources])
-    gated = [
-        (model, gate.k)
-        for gate in plan.study.gates
-        for model in models
-        if gate.k and gate.dataset in (None, name) and model in (gate.model, gate.not_worse_than)
-    ]
-    asked = [*(ks or ()), *(k for model, k in gated if model in made)]
+    steps = list(_model_steps(dataset, path, home, options.exclude_seen))
+    plan.predictions.extend(step for _, step in steps)
+    made = [PredictionsEntry(name=label, path=(step.out,)) for label, step in steps if label]
+    entries = [*made, *dataset.predictions]
+    models = list(models_of([entry.name for entry in entries]))
+    gates = [gate for gate in plan.study.gates if gate.dataset in (None, name)]
+    gated = [(m, gate.k) for gate in gates for m in models if gate.k and m in gate.models()]
+    arguments = {"truth": path, "name": name} | options.model_dump(exclude_unset=True)
+    if "k" in arguments:
+        arguments["ks"] = arguments.pop("k")
+    asked = [*arguments.get("ks", ()), *(k for model, k in gated if model in dict(steps))]
     if made and dataset.top < max(asked, default=0):
         raise InputError(f"lists of {dataset.top} are shorter than the largest k", "Raise `top`")
-    plan.evaluations.append(
-        Evaluate(f"Evaluate {name}", join(home, REPORT), path, name, sources, options, ks, gated)
-    )
+    inputs = _inputs(path, *chain(*(entry.path for entry in entries)), options.popular_items)
+    step = EvaluateStep(f"Evaluate {name}", join(home, REPORT), inputs, arguments, entries, gated)
+    plan.evaluations[name] = step
+    return models
 
 
-def _making(dataset: DatasetPlan, out: str) -> Step:
+def _inputs(*paths: str | None) -> list[StepInput]:
+    return [StepInput(path) for path in paths if path]
+
+
+def _making(dataset: DatasetPlan, out: str) -> RunStep:
     name, changes = dataset.name, dataset.changes
     if dataset.train and dataset.test:
         protocol_for_import(name, changes, pickled=False)
-        return Import(
-            f"Import {name}", out, dataset.train, dataset.test, dataset.validation, name, changes
-        )
+        files = {"train": dataset.train, "test": dataset.test, "validation": dataset.validation}
+        arguments: dict[str, Any] = {**files, "name": name, "settings": changes}
+        return ImportStep(f"Import {name}", out, _inputs(*files.values()), arguments)
     if isinstance(given := dataset.protocol, str):
-        with settings_storage([given] * is_file(given)) as storage:
+        with settings_storage([given] if is_file(given) else []) as storage:
             protocol = load_protocol(storage, given, changes)
     else:
         protocol = protocol_of(given or {}, name, changes, "protocol")
-    return Prepare(f"Prepare {name}", out, dataset.raw, protocol, dataset.stream, dataset.bad_rows)
+    prefix = CATALOG_PREFIX if protocol.reader.format == "table" else ""
+    inputs = [StepInput(prefix + path.removeprefix(prefix), protocol) for path in dataset.raw]
+    arguments = dataset.model_dump(include={"raw", *PrepareOptions.model_fields})
+    return PrepareStep(f"Prepare {name}", out, inputs, arguments | {"protocol": protocol})
 
 
-def _add_models(plan: Plan, dataset: DatasetPlan, path: str) -> list[Source]:
-    """Returns where their lists will be."""
-    home, top, sources = join(plan.study.out, dataset.name), dataset.top, []
-    unseen = (
-        plan.study.evaluate.exclude_seen if dataset.exclude_seen is None else dataset.exclude_seen
-    )
+def _model_steps(
+    dataset: DatasetPlan, path: str, home: str, exclude_seen: bool
+) -> Iterator[tuple[str | None, RunStep]]:
+    """Yield each step with the name of the lists that it writes, or None for a search."""
+    if "exclude_seen" in dataset.model_fields_set:
+        exclude_seen = dataset.exclude_seen
 
-    def listing(label: str) -> tuple[str, str, str]:
-        sources.append(Source(name=label, path=(out := join(home, "predictions", label),)))
-        return f"Predict {dataset.name} with {label}", out, path
+    def predicting(kind: type[RunStep], label: str, *files: str, **own: Any) -> tuple[str, RunStep]:
+        description, out = f"Predict {dataset.name} with {label}", join(home, "predictions", label)
+        arguments = {"dataset": path, "top": dataset.top, **own}
+        return label, kind(description, out, _inputs(path, *files), arguments)
 
     static, adaptive = choose(dataset.baselines, dataset.adaptive, dataset.parameters)
     for name, fixed in static.items():
-        plan.predictions.append(Baseline(*listing(name), name, fixed.model_dump(), top, unseen))
+        own: dict[str, Any] = {"model": name, "exclude_seen": exclude_seen}
+        yield predicting(BaselineStep, name, **own, parameters=fixed.model_dump())
     for name in choose(dataset.tuned, [], {})[0]:
-        description, out = f"Tune {name} on {dataset.name}", join(home, "tuning", name)
-        tune = Tune(description, out, path, name, dataset.trials, dataset.seed, unseen)
-        plan.predictions.extend(
-            [tune, Baseline(*listing(f"{name}-tuned"), name, tune.best, top, unseen)]
-        )
+        own, out = {"model": name, "exclude_seen": exclude_seen}, join(home, "tuning", name)
+        search = {"dataset": path, "trials": dataset.trials, "seed": dataset.seed, **own}
+        yield None, TuneStep(f"Tune {name} on {dataset.name}", out, _inputs(path), search)
+        best = join(out, "best.toml")
+        yield predicting(BaselineStep, f"{name}-tuned", best, **own, parameters=best)
     for name, model in adaptive.items():
         if isinstance(model, Plugin):
             model.load()
-            chosen = model.reference, {name: model.arguments}
+            own = {"model": model.reference, "parameters": {name: model.arguments}}
         else:
-            chosen = name, model.model_dump()
+            own = {"model": name, "parameters": model.model_dump()}
+        own |= {"pool": dataset.pool, "shards": dataset.shards}
         for update in dataset.updates:
             label = name if dataset.stream and update == "event" else f"{name}-{update}"
-            replay = Replay(update=update, pool=dataset.pool, shards=dataset.shards)
-            plan.predictions.append(Adaptive(*listing(label), *chosen, top, replay))
-    return sources
+            yield predicting(AdaptiveStep, label, **own, update=update)

@@ -18,7 +18,7 @@ from sessrec_spark.readers.log_format import LogFormat
 from sessrec_spark.readers.summary import Skip
 from sessrec_spark.storage.files import CATALOG_PREFIX, Entry, Storage, scheme_of
 from sessrec_spark.storage.outputs import read_receipt, recover, require_files, stamp
-from sessrec_spark.studies.steps import Input, Step
+from sessrec_spark.studies.run_steps import RunStep, StepInput
 
 Action = Literal["ran", "reused"]
 
@@ -43,11 +43,11 @@ def make(
     return "ran"
 
 
-def step_key(storage: Storage, step: Step) -> str | None:
-    return key_of(storage, step, step.inputs()) if step.is_reusable() else None
+def step_key(storage: Storage, step: RunStep) -> str | None:
+    return key_of(storage, step, step.inputs) if step.is_reusable() else None
 
 
-def key_of(storage: Storage, settings: object, inputs: Iterable[Input]) -> str | None:
+def key_of(storage: Storage, settings: object, inputs: Iterable[StepInput]) -> str | None:
     """None if an input's changes cannot be seen, as in a catalog table."""
     stamps = [_stamps(storage, given) for given in inputs]
     if not all(stamps):
@@ -66,25 +66,20 @@ def is_current(storage: Storage, out: str, key: str | None) -> bool:
     return True
 
 
-def absent(storage: Storage, inputs: Iterable[Input]) -> list[str]:
-    """The paths at which there is nothing. Any other fault is for the step to name."""
-
-    def has_files(path: str) -> bool:
-        found = storage.entry(path)
-        return found is not None and (not found.is_folder or any(storage.walk(path)))
-
+def absent(storage: Storage, inputs: Iterable[StepInput]) -> list[str]:
+    """Return the paths at which there is nothing. Any other fault is for the step to name."""
+    files = [given for given in inputs if not given.path.startswith(CATALOG_PREFIX)]
     return [
-        given.path
-        for given in inputs
-        if not (
-            given.path.startswith(CATALOG_PREFIX)
-            or has_files(given.path)
-            or _stamps(storage, given)
-        )
+        one.path for one in files if not (_has_files(storage, one.path) or _stamps(storage, one))
     ]
 
 
-def _stamps(storage: Storage, given: Input) -> list[str]:
+def _has_files(storage: Storage, path: str) -> bool:
+    found = storage.entry(path)
+    return found is not None and (not found.is_folder or any(storage.walk(path)))
+
+
+def _stamps(storage: Storage, given: StepInput) -> list[str]:
     """What an input stands for now: a table's version, or the files that would be read."""
     if given.path.startswith(CATALOG_PREFIX):
         return []
@@ -97,18 +92,15 @@ def _stamps(storage: Storage, given: Input) -> list[str]:
         listing = list_files(storage, paths, window, reader.time_zone)
     except InputError:
         return []
-    skipped = [
-        storage.absolute(path) for path, rule in listing.skipped.items() if rule != Skip.MARKER
-    ]
-    return [*map(_stamp, listing.files), *skipped]
+    skipped = [path for path, rule in listing.skipped.items() if rule != Skip.MARKER]
+    return [*map(_stamp, listing.files), *map(storage.absolute, skipped)]
 
 
 def _folds(storage: Storage, path: str) -> list[str]:
     if "{fold}" not in path:
         return [path]
-    return list(takewhile(storage.entry, (path.replace("{fold}", str(n)) for n in count()))) or [
-        path
-    ]
+    numbered = (path.replace("{fold}", str(fold)) for fold in count())
+    return list(takewhile(storage.entry, numbered)) or [path]
 
 
 def _stamp(file: Entry) -> str:

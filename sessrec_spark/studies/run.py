@@ -6,21 +6,21 @@ from datetime import UTC, date, datetime, timedelta
 from os import PathLike, fspath
 from typing import TYPE_CHECKING
 
-import sessrec_spark as sr
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import GateFailed, InputError, exit_code
 from sessrec_spark.core.signals import sigterm_as_interrupt
 from sessrec_spark.core.spelling import setting, spelled_by
 from sessrec_spark.engine.choice import Wish, storage_for
+from sessrec_spark.reports.report import Report
 from sessrec_spark.storage.files import Storage, join
 from sessrec_spark.studies import history, reuse
-from sessrec_spark.studies.definition import REPORT
-from sessrec_spark.studies.keys import run_file_speller
+from sessrec_spark.studies.key_spelling import run_file_speller
 from sessrec_spark.studies.night import Night
 from sessrec_spark.studies.plan import Plan, plan_study
 from sessrec_spark.studies.run_file import has_date, read_run_file
+from sessrec_spark.studies.run_steps import RunStep
 from sessrec_spark.studies.status import Status, recording
-from sessrec_spark.studies.steps import Step
+from sessrec_spark.studies.study import REPORT
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -38,7 +38,7 @@ def run(
     dry_run: bool = False,
     spark: "SparkSession | None" = None,
     engine: Wish | None = None,
-) -> "sr.Report | None":
+) -> Report | None:
     """Run a run file for a date, and return its report.
 
     A file that uses `{date}` needs `date`, except in a dry run. Otherwise it is today, in UTC.
@@ -69,7 +69,7 @@ def run(
             raise InputError("it uses {date}, and no date was given", remedy, file.path)
         from sessrec_spark.engine.session import running
 
-        with running(paths, spark, engine) as on:
+        with running(paths, spark, engine, command="run") as on:
             if until is None:
                 return Night(on.storage, plans[0], outcome).run()
             return _backfill(on.storage, plans, outcome)
@@ -88,13 +88,12 @@ def _days(start: date | str, until: date | str | None) -> list[date]:
     first, last = _day(start, "date"), _day(until or start, "until")
     if not 0 <= (last - first).days < MAX_DATES:
         problem = f"{first} to {last} is not a range of 1 to {MAX_DATES:,} dates"
-        raise InputError(
-            problem, f"Give the first as {setting('date')} and the last as {setting('until')}"
-        )
+        remedy = f"Give the first as {setting('date')} and the last as {setting('until')}"
+        raise InputError(problem, remedy)
     return [first + timedelta(after) for after in range((last - first).days + 1)]
 
 
-def _backfill(storage: Storage, plans: list[Plan], status: Status) -> "sr.Report | None":
+def _backfill(storage: Storage, plans: list[Plan], status: Status) -> Report | None:
     """Dates go in order, since each is compared with those before it."""
     report, failures = None, []
     for plan in plans:
@@ -117,10 +116,10 @@ def _backfill(storage: Storage, plans: list[Plan], status: Status) -> "sr.Report
 
 
 def _show_plan(storage: Storage, plan: Plan) -> None:
-    study, changing = plan.study, list[Step]()
+    study, changing = plan.study, list[RunStep]()
     for step in plan.steps:
         is_current = reuse.is_current(storage, step.out, reuse.step_key(storage, step))
-        if not is_current or any(s.makes(one) for s in changing for one in step.inputs()):
+        if not is_current or any(s.makes(one) for s in changing for one in step.inputs):
             changing.append(step)
     rows = [[s.description, "run" if s in changing else "reuse", s.out] for s in plan.steps]
     gates = len(study.data_gates) + len(study.gates)

@@ -14,7 +14,7 @@ from sessrec_spark.core.settings import parse_toml, suggest, validate
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.choice import storage_for
 from sessrec_spark.storage.files import Storage
-from sessrec_spark.studies.definition import Study
+from sessrec_spark.studies.study import Study
 
 _DATE = re.compile(r"\{date *(?:(?P<sign>[+-]) *(?P<days>\d{1,5}))?(?::(?P<form>%[^{}]+))?\}")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, date, datetime
 from os import PathLike, fspath
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
@@ -13,11 +13,9 @@ from sessrec_spark.core.errors import GateFailed, exit_code
 from sessrec_spark.core.text import printable_lines
 from sessrec_spark.engine.choice import storage_for
 from sessrec_spark.reports.model import GateResult
+from sessrec_spark.reports.report import Report
 from sessrec_spark.storage.outputs import require_folder_name
-from sessrec_spark.studies.past import NOTHING
-
-if TYPE_CHECKING:
-    from sessrec_spark.reports.report import Report
+from sessrec_spark.studies.gates.past import NOTHING
 
 Outcome = Literal["running", "ok", "error", "bad_input", "gate_failed"]
 _OUTCOMES: dict[int, Outcome] = {0: "ok", 2: "bad_input", 3: "gate_failed"}
@@ -48,12 +46,12 @@ class Status(BaseModel):
 
 
 class FailedRun(GateFailed):
-    def __init__(self, message: str, report: "Report | None" = None) -> None:
+    def __init__(self, message: str, report: Report | None = None) -> None:
         super().__init__(message)
         self.report = report
 
 
-def failure(gates: Sequence[GateResult], report: "Report | None") -> FailedRun:
+def failure(gates: Sequence[GateResult], report: Report | None) -> FailedRun:
     """Its first line tells bad data from a bad model."""
     failed = [gate for gate in gates if not gate.passed]
     if all(gate.detail.startswith(NOTHING) for gate in failed):

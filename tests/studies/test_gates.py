@@ -6,9 +6,11 @@ from sessrec_spark.datasets.manifest import Manifest
 from sessrec_spark.readers.summary import InputSummary
 from sessrec_spark.reports import model
 from sessrec_spark.storage.files import Storage
-from sessrec_spark.studies import data_gates, gates, history
-from sessrec_spark.studies.definition import DataGate, Gate
-from sessrec_spark.studies.past import Past, past_of
+from sessrec_spark.studies import history
+from sessrec_spark.studies.gates.data import NightData
+from sessrec_spark.studies.gates.kinds import data_gates_of, gate_of
+from sessrec_spark.studies.gates.passed_runs import past_of
+from sessrec_spark.studies.gates.past import Past
 from sessrec_spark.studies.status import failure
 
 TODAY = date(2026, 3, 10)
@@ -45,11 +47,11 @@ def report(value=0.4, segments=(), **counts):
 
 
 def gate(rule):
-    return Gate(**{"model": "ours", "k": 20} | rule)
+    return gate_of({"model": "ours", "k": 20} | rule)
 
 
 def judged(rule, content, past=FIRST_RUN):
-    [result] = gates.judge(content, [gate(rule)], past)
+    [result] = gate(rule).judge(content, past)
     return result
 
 
@@ -166,7 +168,8 @@ def test_rules_on_the_data(past, rule, passes):
     read = InputSummary(rows=1000, bad_rows=10, late_rows=30)
     manifest = Manifest(name="shop", input=read, repeated_rows=20)
 
-    [result] = data_gates.judge(DataGate(**rule), "shop", 60, manifest, past(([row(0.4)], None)))
+    [data_gate] = data_gates_of(rule)
+    [result] = data_gate.judge(NightData("shop", 60, manifest), past(([row(0.4)], None)))
 
     assert (result.passed, result.kind) == (passes, "data")
 
@@ -181,7 +184,8 @@ def by_date(start, days, **fields):
 
 
 def holds(rule, manifest):
-    [result] = data_gates.judge(DataGate(**rule), "shop", 60, manifest, FIRST_RUN)
+    [data_gate] = data_gates_of(rule)
+    [result] = data_gate.judge(NightData("shop", 60, manifest), FIRST_RUN)
     return result.passed
 
 

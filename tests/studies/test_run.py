@@ -7,7 +7,7 @@ import sessrec_spark as sr
 from sessrec_spark.datasets.synthetic import write_log
 from sessrec_spark.storage.outputs import staged_output
 from sessrec_spark.studies import reuse
-from sessrec_spark.studies.steps import Input
+from sessrec_spark.studies.run_steps import StepInput
 from tests import helpers
 
 
@@ -18,13 +18,13 @@ def study(folder, dataset, *lines):
 
 def test_a_rewritten_input_is_seen_even_with_its_old_size_and_time(storage, tmp_path):
     file = helpers.write_lines(tmp_path / "lists", ["1"])
-    before, stamp = reuse.key_of(storage, {}, [Input(str(file))]), file.stat()
+    before, stamp = reuse.key_of(storage, {}, [StepInput(str(file))]), file.stat()
     while file.stat().st_ctime_ns == stamp.st_ctime_ns:
         helpers.write_lines(file, ["2"])
         os.utime(file, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
 
-    assert reuse.key_of(storage, {}, [Input(str(file))]) != before
-    assert reuse.key_of(storage, {}, [Input("table:lists")]) is None
+    assert reuse.key_of(storage, {}, [StepInput(str(file))]) != before
+    assert reuse.key_of(storage, {}, [StepInput("table:lists")]) is None
 
 
 def test_a_run_replaces_only_what_a_run_wrote_even_if_it_was_killed(storage, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 from sessrec_spark.cli.flags import as_flag
 from sessrec_spark.core.spelling import setting, spell, spelled_by
-from sessrec_spark.studies.keys import run_file_speller
+from sessrec_spark.studies.key_spelling import run_file_speller
 from sessrec_spark.studies.plan import plan_study
 from sessrec_spark.studies.run_file import read_run_file
 from tests import helpers
@@ -37,6 +37,14 @@ def test_shipped_run_files_plan_without_an_engine(sessrec_without_spark, file):
         ("{date+1}", "{date:YYYY}", "{date-1:%Y/%m/%d}"),
         ('not_worse_than = "pop"', 'not_worse_than = "spop"', "gate 3"),
         ("at_least = 0.2", "at_least = 20", "less than or equal to 1"),
+        ("at_least = 0.2", "at_lest = 0.2", "did you mean 'at_least'"),
+        (
+            "at_least = 0.2",
+            "at_least = 0\nmax_missing = 0",
+            "give one of `at_least`, `max_missing`",
+        ),
+        ("at_least = 0.2", "not_worse_than_last_run = false", "give one of"),
+        ("[[data_gates]]", "[[data_gates]]\n[[data_gates]]", "give a rule"),
         ('missing = "miss"', "", "any missing prediction is an error"),
         ("train_days", "train_day", "did you mean 'train_days'"),
         ('metric = "mrr"', 'metric = "mmr"', "did you mean 'mrr'"),
@@ -94,7 +102,7 @@ def test_dates_in_paths(tmp_path, out, dated, history):
 def test_a_dotted_key_may_be_quoted(tmp_path, key):
     plan = planned(tmp_path, dataset=f'baselines = "sr"\nparameters = {{ {key} = 5 }}')
 
-    assert plan.predictions[0].parameters["steps"] == 5
+    assert plan.predictions[0].arguments["parameters"]["steps"] == 5
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from contextvars import copy_context
 from sessrec_spark.core.spelling import Speller, Value, setting, spell
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.predictions.source import Reading
-from sessrec_spark.studies.definition import ReportPlan
+from sessrec_spark.studies.study import ReportPlan
 
 _OF_THE_CALL = ("engine", "date", "until", "variables", "status")
 # Where a key is not its argument's name.

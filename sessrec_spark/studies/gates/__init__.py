@@ -1,0 +1,1 @@
+"""One class for each kind of gate. `kinds` lists them, and makes them of a run file's tables."""

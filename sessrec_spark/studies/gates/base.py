@@ -1,0 +1,210 @@
+"""What all gates on a model share. A collection is judged by the mean of its folds."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Collection, Iterator
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.settings import Settings, suggest
+from sessrec_spark.core.text import printable
+from sessrec_spark.evaluation.options import Evaluation, require_model
+from sessrec_spark.metrics.registry import LABELS, METRICS
+from sessrec_spark.reports.model import MEAN, GateResult, MetricRow, ReportContent, SegmentRow
+from sessrec_spark.reports.view import BUILT_IN_SEGMENTS, View, headline_views
+from sessrec_spark.studies.gates.past import NOTHING, Finding, Past, Shift
+
+Share = Annotated[float, Field(ge=0, le=1)]
+ModelNames = dict[str, list[str]]  # of each dataset
+
+_SHOWN = 3  # groups
+_NO_CHANCE = 30  # examples: a group of this many does not vanish by chance
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+class Gate(Settings):
+    """A rule on one model. A subclass adds the one field that states its rule."""
+
+    subject: ClassVar[Literal["lists", "model"]] = "model"  # what a failure puts in doubt
+
+    model: str
+    dataset: str | None = None  # by default, every dataset that has the model
+    metric: str = "hr"
+    k: int | None = None  # by default the largest that the model has
+    segment: str | None = None
+    group: str | None = None  # by default, each of the segment's
+
+    @model_validator(mode="after")
+    def _group_has_segment(self) -> Self:
+        if self.group is not None and not self.segment:
+            raise ValueError("`group` is one value of a `segment`, so name that too")
+        return self
+
+    @abstractmethod
+    def rule(self) -> str:
+        """Return what is required, in words."""
+
+    @abstractmethod
+    def finding(self, view: View, past: Past) -> Finding:
+        """Judge the results on one dataset."""
+
+    def models(self) -> list[str]:
+        """Return the models whose figures the gate reads."""
+        return [self.model]
+
+    def check(self, options: Evaluation, models: ModelNames) -> None:
+        """Refuse a gate that no result could satisfy, before the work is done."""
+        require_dataset(self.dataset, models)
+        scope = [own for name, own in models.items() if self.dataset in (None, name)]
+        require_model(self.model, [model for own in scope for model in own], "the model")
+        require_figure(self.metric, self.k, options)
+        if self.segment and self.segment not in (
+            known := [*options.by, *BUILT_IN_SEGMENTS, "goal"]
+        ):
+            problem = f"there is no segment {self.segment!r} ({suggest(self.segment, known)})"
+            raise InputError(problem, "Add a column of your own to evaluate.by")
+        if self.segment and self.metric not in (main := [m.name for m in METRICS if m.is_main]):
+            problem = f"{self.metric} is not given by segment"
+            raise InputError(problem, f"Choose among {', '.join(main)}")
+
+    def judge(self, report: ReportContent, past: Past) -> Iterator[GateResult]:
+        for view in headline_views(report):
+            if self.dataset in (None, view.info.dataset) and self.model in view.models:
+                gate = self.model_copy(update={"k": self.k or self._default_k(view, past)})
+                passed, detail = gate.finding(view, past)
+                yield GateResult(
+                    description=printable(f"{view.info.dataset}, {self.model}: {gate.rule()}"),
+                    passed=passed,
+                    detail=printable(detail),
+                    kind=self.subject,
+                    segments=[] if passed else list(map(printable, gate._falls(view, past))),
+                )
+
+    def held_at(self, row: MetricRow, past: Past) -> bool:
+        """Return whether an earlier run's figure passes, as far as the history alone can tell."""
+        return True
+
+    def names(self, row: MetricRow) -> bool:
+        """Return whether the row has this gate's figure."""
+        is_there = self.dataset in (None, row.dataset) and row.fold in ("", MEAN)
+        is_figure = (row.model, row.metric) == (self.model, self.metric)
+        return is_there and is_figure and self.k in (None, row.k)
+
+    def segment_rows(self, view: View) -> list[SegmentRow]:
+        return list(filter(self.names, view.own(view.report.segments)))
+
+    def _default_k(self, view: View, past: Past) -> int:
+        """Return the largest cut-off that the model has, and its rival too.
+
+        The model's cut-offs in the last run that passed count, so shorter lists cannot ease a gate.
+        """
+        rows = [*view.report.metrics, *(row for run in past.passed[:1] for row in run.metrics)]
+        ks = {row.k for row in view.own(rows) if self.names(row)}
+        of_rival = {k for model, _, k in view.values if model in self.models()[1:]}
+        if self.segment:  # groups are tested at one cut-off, which all the models have
+            of_rival &= {test.k for test in view.own(view.report.segment_comparisons)}
+        return max(ks & of_rival or ks or view.ks)
+
+    def _falls(self, view: View, past: Past) -> list[str]:
+        """Describe the groups that fell most since the last run that passed, beyond chance."""
+        rows = self.segment_rows(view) or self.model_copy(update={"metric": "hr"}).segment_rows(
+            view
+        )
+        day, before = past.segments(rows[0]) if rows else (None, {})
+        pairs = [(before[r.segment, r.group], r) for r in rows if (r.segment, r.group) in before]
+        fallen = [(old, now) for old, now in pairs if Shift.between(old, now, len(pairs)).is_fall]
+        return [
+            f"{now.segment} = {now.group}: {view.label(now.metric, now.k)} fell from "
+            f"{view.number(old.value)} on {day} to {view.number(now.value)}, "
+            f"on {now.examples:,} examples."
+            for old, now in sorted(fallen, key=lambda pair: pair[1].value - pair[0].value)[:_SHOWN]
+        ]
+
+
+class MetricGate(Gate):
+    """A rule on a metric, over all examples or within the groups of a segment."""
+
+    @abstractmethod
+    def overall(self, row: MetricRow, view: View, past: Past) -> Finding:
+        """Judge the figure of all examples."""
+
+    @abstractmethod
+    def in_groups(self, rows: list[SegmentRow], view: View, past: Past) -> Finding:
+        """Judge the figures of one or more groups."""
+
+    @property
+    def figure(self) -> str:
+        name = f"{self.metric}@{self.k}"
+        if self.group is not None:
+            return f"{name} in {self.segment} = {self.group}"
+        return f"{name} in each {self.segment}" if self.segment else name
+
+    def finding(self, view: View, past: Past) -> Finding:
+        if self.metric not in view.metrics:
+            return (
+                False,
+                f"{NOTHING}: {self.metric} is not computed for this kind of truth or lists",
+            )
+        row = next(filter(self.names, view.own(view.report.metrics)), None)
+        if row is None:
+            lack = f"the predictions of {self.model} give no {self.metric}@{self.k}"
+            return False, f"{NOTHING}: {lack}; if its lists are now shorter, give the gate a `k`"
+        if not self.segment:
+            return self.overall(row, view, past)
+        rows = [row for row in self.segment_rows(view) if row.segment == self.segment]
+        rows = [row for row in rows if self.group in (None, row.group)]
+        if not rows:
+            where = self.segment if self.group is None else f"{self.segment} = {self.group}"
+            return False, f"{NOTHING}: no example has {where}"
+        if self.group is None and not is_by_day(rows) and (lost := _lost_group(rows, past)):
+            return False, f"{NOTHING}: {lost}"
+        return self.in_groups(rows, view, past)
+
+
+def require_dataset(name: str | None, datasets: Collection[str]) -> None:
+    if name and name not in datasets:
+        raise InputError(f"there is no dataset {name!r}", f"Choose among {', '.join(datasets)}")
+
+
+def require_figure(metric: str, k: int | None, options: Evaluation) -> None:
+    """Refuse a metric or a cut-off that these options do not compute."""
+    if metric not in LABELS:
+        problem = f"there is no metric {metric!r} ({suggest(metric, LABELS)})"
+        raise InputError(problem, "Give a name from metrics.csv")
+    if k is not None and k not in options.k:
+        raise InputError(f"k = {k} is not evaluated", "Add it to evaluate.k")
+    if metric.startswith("rest_") and not options.rest_of_session:
+        raise InputError(f"{metric} is not evaluated", "Set evaluate.rest_of_session = true")
+    if metric.startswith("sampled_") and not options.sampled:
+        raise InputError(f"{metric} is not evaluated", "Set evaluate.sampled, as in sampled = 100")
+
+
+def require_interval(metric: str) -> None:
+    if metric in ("coverage", "popularity"):
+        raise InputError(f"{metric} has no interval to test with", "Use at_least")
+
+
+def is_by_day(rows: list[SegmentRow]) -> bool:
+    """Return whether the segment's groups are days, which are new each night."""
+    return rows[0].segment in ("day", "date") or all(_DATE.match(row.group) for row in rows)
+
+
+def of_groups(groups: dict[str, Finding]) -> Finding:
+    """Combine the groups' findings, naming those that fail or, if none does, the first few."""
+    failed = [group for group, (holds, _) in groups.items() if not holds]
+    named = failed or list(groups)
+    details = [f"{group}: {groups[group][1]}" for group in named[:_SHOWN]]
+    if len(named) > _SHOWN:
+        details.append(f"and {len(named) - _SHOWN} more")
+    return not failed, "; ".join(details)
+
+
+def _lost_group(rows: list[SegmentRow], past: Past) -> str | None:
+    day, before = past.segments(rows[0])
+    segment, groups = rows[0].segment, {row.group for row in rows}
+    for (name, group), old in before.items():
+        if name == segment and group not in groups and old.examples >= _NO_CHANCE:
+            return f"no example has {segment} = {group}, which {old.examples:,} had on {day}"
+    return None

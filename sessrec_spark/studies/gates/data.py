@@ -1,0 +1,120 @@
+"""The gates on the data, so that a broken feed is not taken for a bad model."""
+
+from abc import abstractmethod
+from datetime import UTC, date, datetime, timedelta
+from statistics import median
+from typing import NamedTuple
+
+from sessrec_spark.core.settings import Settings
+from sessrec_spark.datasets.manifest import Manifest
+from sessrec_spark.reports.model import GateResult
+from sessrec_spark.studies.gates.base import Share
+from sessrec_spark.studies.gates.past import NOTHING, Finding, Past
+
+
+class NightData(NamedTuple):
+    """What a run knows of one dataset."""
+
+    name: str
+    examples: int
+    manifest: Manifest | None = None  # a plain truth has none, nor has an empty test period
+
+
+class DataGate(Settings):
+    """A rule on the data. A subclass adds the field that states its rule."""
+
+    dataset: str | None = None  # by default, every one
+
+    @abstractmethod
+    def findings(self, data: NightData, past: Past) -> dict[str, Finding]:
+        """Return what was found, by the rule in words."""
+
+    def judge(self, data: NightData, past: Past) -> list[GateResult]:
+        return [
+            GateResult(description=f"{data.name}: {rule}", passed=holds, detail=detail, kind="data")
+            for rule, (holds, detail) in self.findings(data, past).items()
+        ]
+
+
+class MinDayRows(DataGate):
+    """A floor on each test day's rows, as a share of the median of the days before."""
+
+    min_day_rows: Share
+
+    def findings(self, data: NightData, past: Past) -> dict[str, Finding]:
+        rule = f"each test day has at least {100 * self.min_day_rows:g}% of the usual rows"
+        if not data.examples:
+            return {rule: (False, "it has none")}
+        manifest = data.manifest
+        days, clicks = (_test_days(manifest), manifest.clicks_per_day) if manifest else ([], {})
+        before = [count for day, count in clicks.items() if days and day < days[0]]
+        if not before:
+            lack = "it takes a split by date with a whole test day, and a day before"
+            return {rule: (False, f"{NOTHING}: {lack}")}
+        usual, (count, day) = median(before), min((clicks.get(day, 0), day) for day in days)
+        detail = f"{day} has {count:,}, against {usual:,.0f} a day before"
+        return {rule: (count >= self.min_day_rows * usual, detail)}
+
+
+class MinExamples(DataGate):
+    """A floor on the examples, as a share of the median of the recent runs that passed."""
+
+    min_examples: Share
+
+    def findings(self, data: NightData, past: Past) -> dict[str, Finding]:
+        rule = f"there are at least {100 * self.min_examples:g}% of the usual examples"
+        if not data.examples:
+            return {rule: (False, "there are none")}
+        if not (counts := [count for run in past.passed if (count := run.examples(data.name))]):
+            return {rule: past.nothing_to_compare("this dataset")}
+        detail = f"{data.examples:,}, against {median(counts):,.0f} in recent runs"
+        return {rule: (data.examples >= self.min_examples * median(counts), detail)}
+
+
+class MaxFaultyRows(DataGate):
+    """Caps on faulty rows, as shares of the test days' rows, since train's would dilute them."""
+
+    max_bad_rows: Share | None = None
+    max_duplicate_rows: Share | None = None
+    max_late_rows: Share | None = None
+
+    def findings(self, data: NightData, past: Past) -> dict[str, Finding]:
+        caps = {"bad": self.max_bad_rows, "duplicates": self.max_duplicate_rows}
+        return {
+            f"at most {100 * cap:g}% of the rows are {what}": _few_rows(what, cap, data.manifest)
+            for what, cap in (caps | {"late": self.max_late_rows}).items()
+            if cap is not None and data.examples
+        }
+
+
+def _few_rows(what: str, cap: float, manifest: Manifest | None) -> Finding:
+    if not (manifest and (read := manifest.input)):
+        return False, f"{NOTHING}: the dataset's manifest does not count them"
+    total, per_day = {
+        "bad": (read.bad_rows, read.bad_per_day),
+        "duplicates": (manifest.repeated_rows, manifest.repeated_per_day),
+        "late": (read.late_rows, read.late_per_day),
+    }[what]
+    if not (days := _test_days(manifest)):
+        return total <= cap * read.rows, f"{total:,} of {read.rows:,}"
+    undated = total - sum(per_day.values())  # they may be of any day
+    count = undated + sum(per_day.get(day, 0) for day in days)
+    rows = max(count, sum(read.rows_per_day.get(day, 0) for day in days))
+    return count <= cap * rows, f"{count:,} of {rows:,} on the test days"
+
+
+def _test_days(manifest: Manifest) -> list[str]:
+    """Return the UTC days whose noon lies in the test period of a split by date."""
+    split = (manifest.protocol or {}).get("split", {})
+    if not (split.get("test_from") and manifest.clicks_per_day):
+        return []
+    first, end = _day_from(split["test_from"]), split.get("test_until")
+    last_logged = date.fromisoformat(max(manifest.clicks_per_day))
+    last = _day_from(end) - timedelta(1) if end else last_logged
+    return [str(first + timedelta(after)) for after in range((last - first).days + 1)]
+
+
+def _day_from(moment: str) -> date:
+    """Return the first UTC day whose noon is not before a moment."""
+    start = datetime.fromisoformat(moment).astimezone(UTC)
+    return (start + timedelta(hours=12, microseconds=-1)).date()

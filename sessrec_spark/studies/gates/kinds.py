@@ -1,0 +1,44 @@
+"""Make gates of a run file's tables. A table's keys tell which kinds of gate it states."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from sessrec_spark.core.settings import refuse_unknown_keys
+from sessrec_spark.studies.gates.base import Gate
+from sessrec_spark.studies.gates.data import DataGate, MaxFaultyRows, MinDayRows, MinExamples
+from sessrec_spark.studies.gates.quality import (
+    AtLeast,
+    MaxMissing,
+    NotWorseThan,
+    NotWorseThanLastRun,
+)
+
+GateT = TypeVar("GateT", Gate, DataGate)
+
+GATES = (AtLeast, MaxMissing, NotWorseThan, NotWorseThanLastRun)
+DATA_GATES = (MinDayRows, MinExamples, MaxFaultyRows)
+
+
+def gate_of(table: object) -> Gate:
+    """Return the one gate that a table of `[[gates]]` states."""
+    if len(gates := _stated(table, Gate, GATES)) != 1:
+        rules = [key for kind in GATES for key in kind.model_fields if key not in Gate.model_fields]
+        raise ValueError(f"give one of `{'`, `'.join(rules)}`")
+    return gates[0]
+
+
+def data_gates_of(table: object) -> list[DataGate]:
+    """Return the one or more gates that a table of `[[data_gates]]` states."""
+    if not (gates := _stated(table, DataGate, DATA_GATES)):
+        raise ValueError("give a rule, such as `min_examples` or `max_bad_rows`")
+    return gates
+
+
+def _stated(table: Any, base: type[GateT], kinds: Sequence[type[GateT]]) -> list[GateT]:
+    refuse_unknown_keys(table, *kinds)
+    given = [key for key in table if table[key] is not False] if isinstance(table, dict) else []
+    return [
+        kind.model_validate({key: table[key] for key in table if key in kind.model_fields})
+        for kind in kinds
+        if any(key in kind.model_fields and key not in base.model_fields for key in given)
+    ]

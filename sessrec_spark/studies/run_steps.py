@@ -1,0 +1,97 @@
+"""The steps of a run. Each is one call to the public API, and holds all that the call is told."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sessrec_spark as sr
+from sessrec_spark.core.errors import InputError
+from sessrec_spark.protocols.definition import Protocol
+from sessrec_spark.reports.report import Report, open_report
+from sessrec_spark.studies.study import PredictionsEntry
+
+
+@dataclass(frozen=True)
+class StepInput:
+    path: str
+    protocol: Protocol | None = None  # of a log, since it may read only some days, or one version
+
+
+@dataclass(frozen=True)
+class RunStep(ABC):
+    description: str
+    out: str
+    inputs: Sequence[StepInput]
+    arguments: dict[str, Any]  # of the call, apart from `out` and `overwrite`
+
+    @abstractmethod
+    def run(self) -> None: ...
+
+    def is_reusable(self) -> bool:
+        return True
+
+    def makes(self, given: StepInput) -> bool:
+        return f"{given.path}/".startswith(f"{self.out}/")
+
+
+class PrepareStep(RunStep):
+    def run(self) -> None:
+        sr.prepare(**self.arguments, out=self.out, overwrite=True)
+
+
+class ImportStep(RunStep):
+    def run(self) -> None:
+        sr.import_split(**self.arguments, out=self.out, overwrite=True)
+
+
+class TuneStep(RunStep):
+    def run(self) -> None:
+        try:
+            sr.tune(**self.arguments, out=self.out)
+        except InputError as error:
+            if error.path != self.out:
+                raise
+            # The folder held another search, such as one on other data.
+            sr.tune(**self.arguments, out=self.out, overwrite=True)
+
+
+class BaselineStep(RunStep):
+    def run(self) -> None:
+        sr.baseline(**self.arguments, out=self.out, overwrite=True)
+
+
+class AdaptiveStep(RunStep):
+    def is_reusable(self) -> bool:
+        return ":" not in self.arguments["model"]  # a user's class or its imports may have changed
+
+    def run(self) -> None:
+        sr.adaptive(**self.arguments, out=self.out, overwrite=True)
+
+
+@dataclass(frozen=True)
+class EvaluateStep(RunStep):
+    entries: list[PredictionsEntry]
+    gated: list[tuple[str, int]]  # each model and cut-off that a gate names
+
+    def run(self) -> None:
+        given = {(row.model, row.k) for row in self._evaluate().content.metrics if row.k}
+        # The default leaves out a cut-off that a model's lists don't reach. A gate asks for it.
+        if "ks" not in self.arguments and (lacking := set(self.gated) - given):
+            self._evaluate(ks=sorted({k for _, k in given | lacking}))
+
+    def _evaluate(self, **more: Any) -> Report:
+        more["predictions"] = {
+            entry.name: sr.Predictions(entry.path, **entry.model_dump(exclude={"name", "path"}))
+            for entry in self.entries
+        }
+        return sr.evaluate(**self.arguments, **more, out=self.out, overwrite=True)
+
+    def report(self) -> Report:
+        report = open_report(self.out)
+        scored = {found.model for found in report.content.diagnostics}
+        for entry in self.entries:
+            if entry.name not in scored:  # they name themselves, and would slip past its gates
+                remedy = "Give each model's own folder, under a name of its own"
+                raise InputError(f"{entry.name} holds several models", remedy, entry.path[0])
+        return report

@@ -1,0 +1,90 @@
+"""The fields of a run file; docs/scheduling.md explains each."""
+
+from copy import deepcopy
+from datetime import date
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from sessrec_spark.api.options import ListOptions, PrepareOptions, TuneOptions
+from sessrec_spark.core.settings import Settings, nested
+from sessrec_spark.evaluation.options import Evaluation
+from sessrec_spark.models.parameters import Replay
+from sessrec_spark.predictions.source import Reading
+from sessrec_spark.readers.log_format import OneOrMore
+from sessrec_spark.reports.paper_layout import PaperLayout
+from sessrec_spark.studies.gates.base import Gate
+from sessrec_spark.studies.gates.data import DataGate
+from sessrec_spark.studies.gates.kinds import data_gates_of, gate_of
+
+REPORT = "report"
+_REPLAY: dict[str, Any] = deepcopy(Replay.model_fields)
+
+DottedKeys = Annotated[dict[str, Any], AfterValidator(nested)]  # "a.b" = 1 means a.b = 1
+
+
+class PredictionsEntry(Reading):
+    name: str = Field(min_length=1)  # runs of one model are NAME#1, NAME#2...
+    path: OneOrMore = Field(min_length=1)
+
+
+class DatasetPlan(PrepareOptions, ListOptions, TuneOptions):
+    """One of `[[datasets]]`. Its `exclude_seen` is by default that of `[evaluate]`."""
+
+    name: str = Field(pattern=r"^[A-Za-z0-9][\w.-]*$")
+    raw: OneOrMore = ()
+    protocol: str | dict[str, Any] | None = None
+    changes: DottedKeys = Field(default_factory=dict, alias="set")
+    train: str | None = None
+    test: str | None = None
+    validation: str | None = None
+    path: str | None = None
+
+    baselines: OneOrMore = ()
+    tuned: OneOrMore = ()
+    adaptive: OneOrMore = ()
+    updates: tuple[Literal["event", "session"], ...] = Field(default=("event",), min_length=1)
+    pool: int = _REPLAY["pool"]
+    shards: int | None = _REPLAY["shards"]
+    parameters: DottedKeys = Field(default_factory=dict)
+    predictions: tuple[PredictionsEntry, ...] = ()
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        origins = [(self.raw, self.protocol is not None), (self.train, self.test), (self.path,)]
+        if sum(map(any, origins)) != 1 or not any(map(all, origins)):
+            raise ValueError("give `raw` and `protocol`, or `train` and `test`, or `path`")
+        if (self.stream and not self.raw) or (self.changes and self.path):
+            raise ValueError("`stream` and `set` say how to make a dataset, and this one is made")
+        if self.validation and not self.train:
+            raise ValueError("`validation` is a file to import, beside `train` and `test`")
+        if not (self.baselines or self.tuned or self.adaptive or self.predictions):
+            raise ValueError("there is nothing to score: add `baselines` or `predictions`")
+        if self.stream and (self.baselines or self.tuned):
+            raise ValueError("a stream has no train set: use `adaptive` instead of `baselines`")
+        if {"trials", "seed"} & self.model_fields_set and not self.tuned:
+            raise ValueError("`trials` and `seed` have no effect without `tuned`")
+        return self
+
+
+class ReportPlan(PaperLayout):
+    k: int | None = None  # of the main table
+    figures: bool = False
+
+
+class Study(Settings):
+    out: str = Field(min_length=1)
+    history: str = Field(min_length=1)  # by default `out`, with "history" in place of its date
+    compare_from: date = date.min  # gates take no run before it as their reference
+    evaluate: Evaluation = Field(default_factory=Evaluation)
+    report: ReportPlan = Field(default_factory=ReportPlan)
+    datasets: tuple[DatasetPlan, ...] = Field(min_length=1)
+    data_gates: tuple[Annotated[list[DataGate], BeforeValidator(data_gates_of)], ...] = ()
+    gates: tuple[Annotated[Gate, BeforeValidator(gate_of)], ...] = ()
+
+    @model_validator(mode="after")
+    def _has_distinct_names(self) -> Self:
+        names = [REPORT, "history", *(dataset.name.lower() for dataset in self.datasets)]
+        if len(set(names)) < len(names):
+            raise ValueError("each dataset needs a name of its own, other than report and history")
+        return self
