@@ -120,8 +120,8 @@ def baseline(
     **options: Any,
 ) -> None:
     """Fit simple models on train, and predict every test example."""
-    parameters = [*(params or []), parse_assignments(param or [], "--param")]
-    sr.baseline(dataset, model, parameters=parameters, **options)
+    options["parameters"] = [*(params or []), parse_assignments(param or [], "--param")]
+    sr.baseline(dataset, model, **options)
 
 
 @commands.command()
@@ -134,8 +134,8 @@ def adaptive(
     **options: Any,
 ) -> None:
     """Replay the clicks in time order: predict, reveal, learn."""
-    parameters = [*(params or []), parse_assignments(param or [], "--param")]
-    sr.adaptive(dataset, model, parameters=parameters, **options)
+    options["parameters"] = [*(params or []), parse_assignments(param or [], "--param")]
+    sr.adaptive(dataset, model, **options)
 
 
 @commands.command()

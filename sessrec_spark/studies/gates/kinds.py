@@ -15,13 +15,13 @@ from sessrec_spark.studies.gates.quality import (
 
 GateT = TypeVar("GateT", Gate, DataGate)
 
-GATES = (AtLeast, MaxMissing, NotWorseThan, NotWorseThanLastRun)
-DATA_GATES = (MinDayRows, MinExamples, MaxFaultyRows)
+GATES: list[type[Gate]] = [AtLeast, MaxMissing, NotWorseThan, NotWorseThanLastRun]
+DATA_GATES: list[type[DataGate]] = [MinDayRows, MinExamples, MaxFaultyRows]
 
 
 def gate_of(table: object) -> Gate:
     """Return the one gate that a table of `[[gates]]` states."""
-    if len(gates := _stated(table, Gate, GATES)) != 1:
+    if len(gates := _stated(table, GATES)) != 1:
         rules = [key for kind in GATES for key in kind.model_fields if key not in Gate.model_fields]
         raise ValueError(f"give one of `{'`, `'.join(rules)}`")
     return gates[0]
@@ -29,16 +29,17 @@ def gate_of(table: object) -> Gate:
 
 def data_gates_of(table: object) -> list[DataGate]:
     """Return the one or more gates that a table of `[[data_gates]]` states."""
-    if not (gates := _stated(table, DataGate, DATA_GATES)):
+    if not (gates := _stated(table, DATA_GATES)):
         raise ValueError("give a rule, such as `min_examples` or `max_bad_rows`")
     return gates
 
 
-def _stated(table: Any, base: type[GateT], kinds: Sequence[type[GateT]]) -> list[GateT]:
+def _stated(table: Any, kinds: Sequence[type[GateT]]) -> list[GateT]:
+    """Return a gate of each kind whose rule the table gives. A rule set to false is not given."""
     refuse_unknown_keys(table, *kinds)
     given = [key for key in table if table[key] is not False] if isinstance(table, dict) else []
     return [
         kind.model_validate({key: table[key] for key in table if key in kind.model_fields})
         for kind in kinds
-        if any(key in kind.model_fields and key not in base.model_fields for key in given)
+        if any(key in kind.model_fields and key not in Gate.model_fields for key in given)
     ]
