@@ -102,11 +102,11 @@ def send(engine: "Engine", pickled: bytes) -> Parcel:
     return _InArtifact(name)
 
 
-def run_task(parcel: Parcel, schema: pa.Schema) -> Task:
-    """Return the function for `mapInArrow` that runs the kernel in `parcel`."""
+def run_task(parcel: Parcel, names: list[str], schema: pa.Schema) -> Task:
+    """Return the function for `mapInArrow` that runs the kernel in `parcel` on these columns."""
 
     def task(batches: Batches) -> Iterator[pa.RecordBatch]:
-        for table in parcel.open()(pa.table(batch) for batch in batches):
+        for table in parcel.open()(pa.table(batch.columns, names) for batch in batches):
             if is_interrupted():
                 raise RuntimeError("the job was interrupted")
             yield from table.select(schema.names).cast(schema).to_batches(_ROWS_PER_BATCH)

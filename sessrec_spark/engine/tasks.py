@@ -32,7 +32,10 @@ def map_partitions(frame: DataFrame, kernel: PartitionKernel, schema: pa.Schema)
     """
     pickled = cloudpickle.dumps(kernel)
     parcel = send(current(), pickled) if len(pickled) > _LARGEST_IN_PLAN else Parcel(pickled)
-    return frame.mapInArrow(run_task(parcel, schema), from_arrow_schema(schema))
+    names = frame.columns
+    if any("." in name or "`" in name for name in names):  # Spark's mapInArrow would parse them
+        frame = frame.toDF(*(f"column_{number}" for number in range(len(names))))
+    return frame.mapInArrow(run_task(parcel, names, schema), from_arrow_schema(schema))
 
 
 def map_tables(frame: DataFrame, kernel: Kernel, schema: pa.Schema) -> DataFrame:

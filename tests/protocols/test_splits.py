@@ -151,3 +151,14 @@ def test_a_large_catalog_reaches_the_tasks(spark, tmp_path):
     dataset = sr.prepare(clicks, protocol, out=tmp_path / "out")
 
     assert (dataset.counts.items, dataset.counts.test_examples) == (20_000, 1)
+
+
+@pytest.mark.conformance
+def test_an_example_carries_a_kept_column_with_a_dot_in_its_name(engine):
+    schema = "session_id long, items array<long>, `keep:a.b` array<string>"
+    sessions = engine.spark.createDataFrame([(1, [5, 6, 7], ["x", None, "z"])], schema)
+    protocol = protocol_with(reader={"ids": "integer", "keep": ["a.b"]})
+
+    examples = example_rows(sessions, protocol).withColumnRenamed("keep:a.b", "kept")
+
+    assert_rows(examples, [(6, "x"), (7, None)], "target long, kept string")
