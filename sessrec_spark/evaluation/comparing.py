@@ -7,10 +7,10 @@ from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.engine.session import job
-from sessrec_spark.evaluation.audit import column
 from sessrec_spark.evaluation.dataset_truth import DatasetTruth
 from sessrec_spark.evaluation.explanations import explain
 from sessrec_spark.evaluation.findings import Findings, add_means
+from sessrec_spark.evaluation.joined import column
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.evaluation.score_store import ScoreStore
 from sessrec_spark.evaluation.scoring import Scoring
@@ -57,9 +57,10 @@ def compare(
     if pairs:
         is_public = isinstance(truth, DatasetTruth) and truth.is_public
         with_cases = truth.options.show_histories or is_public
+        items = [truth.items(one.ids) for one in diagnostics]
         first_runs = [(models[a][0], models[b][0]) for a, b in pairs]
         with job("Explaining the differences"):
-            explanations = explain(scoring, first_runs, truth.info, with_cases=with_cases)
+            explanations = explain(scoring, first_runs, truth.info, items, with_cases=with_cases)
     return Findings(
         truth.info, estimates, summary.means, scoring.segments, diagnostics, explanations
     )

@@ -1,39 +1,42 @@
 """A truth and some predictions in, a report's content and every example's scores out."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from sessrec_spark.core import console, ragged
-from sessrec_spark.core.errors import InputError
-from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets.manifest import is_dataset
 from sessrec_spark.datasets.store import open_dataset
 from sessrec_spark.engine.materialising import materialise
-from sessrec_spark.engine.session import Engine
-from sessrec_spark.evaluation import runs as joining
-from sessrec_spark.evaluation.audit import column
+from sessrec_spark.engine.session import Engine, job
+from sessrec_spark.evaluation.checks.audit import require_distinct_keys
+from sessrec_spark.evaluation.checks.diagnostics import diagnose, reach_of, require_sound_join
 from sessrec_spark.evaluation.comparing import compare
 from sessrec_spark.evaluation.cut_offs import choose_cut_offs
 from sessrec_spark.evaluation.dataset_truth import DatasetTruth, describe
-from sessrec_spark.evaluation.diagnostics import diagnose, reach_of, screen
+from sessrec_spark.evaluation.examples import Examples
 from sessrec_spark.evaluation.findings import Findings, across_folds
 from sessrec_spark.evaluation.inputs import Given, expand, open_predictions
+from sessrec_spark.evaluation.join import join_to_truth, keyed_examples, with_latest_list_scored
+from sessrec_spark.evaluation.joined import (
+    Joined,
+    Run,
+    add_exposure,
+    audited,
+    exposure_figures,
+    side_by_side,
+    with_list_labels,
+    without_lists,
+)
 from sessrec_spark.evaluation.options import Evaluation, models_of, require_model
 from sessrec_spark.evaluation.plain_truth import PlainTruth
-from sessrec_spark.evaluation.runs import Joined, Run
+from sessrec_spark.evaluation.run_lists import RunLists, lists_of_runs
 from sessrec_spark.evaluation.sampling import with_candidates
 from sessrec_spark.evaluation.score_store import ScoreStore
 from sessrec_spark.evaluation.scoring import Scoring
+from sessrec_spark.evaluation.target_ranks import with_target_ranks
 from sessrec_spark.evaluation.truth import Truth
-from sessrec_spark.metrics.estimates import Estimate
 from sessrec_spark.metrics.segments import Segment
-from sessrec_spark.metrics.summary import Measure
-from sessrec_spark.predictions.reading import LABEL, names_a_model
+from sessrec_spark.predictions.reading import names_a_model
 from sessrec_spark.predictions.source import Reading
 from sessrec_spark.predictions.truth import SPELLINGS
 from sessrec_spark.readers.formats import open_table
@@ -125,29 +128,35 @@ def score(
     opened = [
         open_predictions(engine, one, shared, truth.expected, info.fold, folds) for one in given
     ]
-    with console.step("Reading the truth"):
+    with job("Reading the truth"):
         examples = truth.load(is_replayed=any(one.is_replayed for one in opened))
-    joined = joining.join(truth, examples, opened, shared.rows, by, partial(screen, truth))
+    with job("Opening the predictions"):
+        lists = lists_of_runs(truth, examples, opened, shared.rows, by)
+    runs = [_join(truth, examples, one, is_alone=len(lists) == 1) for one in lists]
+    with job("Checking the predictions"):
+        for run in runs:
+            require_sound_join(truth, run, examples.count)
+        joined = side_by_side(truth, examples, runs)
+        for run in runs:
+            add_exposure(run, joined, truth)
     of_lists = [Segment(name) for name in by if name not in options.by]
-    for segment in of_lists:
-        joined = _with_segment(joined, segment)
+    ranks = with_list_labels(joined, of_lists)
     cut_offs = choose_cut_offs(
         options.k,
-        {run.name: reach_of(truth, run) for run in joined.runs},
+        {run.name: reach_of(truth, run) for run in runs},
         keeps_all=options.keeps_every_k(truth.expected.goals),
         is_fold=bool(info.fold),
     )
-    reported = [k for k in cut_offs.ks if any(cut_offs.has(run.name, k) for run in joined.runs)]
-    diagnostics = [diagnose(truth, run, reported) for run in joined.runs]
+    reported = [k for k in cut_offs.ks if any(cut_offs.has(run.name, k) for run in runs)]
+    diagnostics = [diagnose(truth, run, reported) for run in runs]
     info.notes += [*examples.notes, *options.notes(has_several=examples.has_several)]
     info.convention = options.convention if examples.has_several else None
-    ranks = materialise(joined.rows.to_frame(lambda block: [block.rows], joined.schema))
     if options.sampled:
-        ranks = with_candidates(ranks, joined.runs, truth, has_several=examples.has_several)
+        ranks = with_candidates(ranks, runs, truth, has_several=examples.has_several)
     scoring = Scoring(
         ranks,
-        [run.name for run in joined.runs],
-        [run.name for run in joined.runs if run.audit.tied_targets],
+        [run.name for run in runs],
+        [run.name for run in runs if run.audit.tied_targets],
         cut_offs,
         examples.cluster,
         examples.segments + of_lists,
@@ -160,40 +169,22 @@ def score(
     return Scored(truth, joined, diagnostics, scoring)
 
 
-def _with_segment(joined: Joined, segment: Segment) -> Joined:
-    """Group the examples by a column of their lists. Several runs' values are put together."""
-    names = [column(run, LABEL + segment.name) for run in range(len(joined.runs))]
-    names = [name for name in names if name in joined.schema.names]
-    if not names:
-        problem = f"neither the truth nor the predictions have a column {segment.name!r}"
-        raise InputError(problem, f"Correct {setting('by')}")
-
-    def add(rows: pa.Table) -> pa.Table:
-        labels = pc.binary_join_element_wise(*(rows[name] for name in names), " / ")
-        return ragged.with_columns(rows, {segment.column: labels})
-
-    schema = joined.schema.append(pa.field(segment.column, pa.string()))
-    return replace(joined, rows=joined.rows.map(add), schema=schema)
+def _join(truth: Truth, examples: Examples, lists: RunLists, *, is_alone: bool) -> Run:
+    """Join one run to the truth, and audit the join. A lone run carries the examples' columns."""
+    found, key, options = lists.found, lists.key, truth.options
+    fold = f" of fold {truth.info.fold}" if truth.info.fold else ""
+    with job(f"Joining {lists.name} to the truth{fold}"):
+        require_distinct_keys(examples, key, truth.info.path)
+        keyed = keyed_examples(examples.frame, key, lists.items, with_all_columns=is_alone)
+        joined = join_to_truth(keyed, found.frame(lists.items), key)
+        ranks = with_target_ranks(joined, max(options.k))
+        ranks = without_lists(ranks, lists, truth, examples.count)  # the lists go no further
+        if key.is_timed:
+            ranks = with_latest_list_scored(ranks)
+        return audited(lists, materialise(ranks), truth, examples)
 
 
 def _findings(scored: Scored, models: dict[str, list[str]], scores: ScoreStore) -> Findings:
     ks, count = scored.scoring.cut_offs.ks, scored.joined.count
-    exposure = {run.name: _exposure(run, ks, count) for run in scored.joined.runs}
+    exposure = {run.name: exposure_figures(run, ks, count) for run in scored.joined.runs}
     return compare(scored.truth, scored.scoring, models, scored.diagnostics, exposure, scores)
-
-
-def _exposure(run: Run, ks: Sequence[int], examples: int) -> dict[Measure, Estimate]:
-    if run.matcher.candidates is None or run.found.layout == "full-rank":
-        return {}
-    supports, shown = run.matcher.candidates[1], run.exposure
-    # Lists served twice at one instant are both in the sum.
-    lists = max(examples, shown.lists + run.audit.missing.count * (examples == run.audit.examples))
-    # A cut-off below those that were counted shows the same items, if no list is longer.
-    counted = {k: max(k, min(run.matcher.ks)) for k in ks}
-    counted = {k: at for k, at in counted.items() if k == at or k >= run.audit.longest_list.value}
-    values = {
-        Measure("coverage", k): shown.covered(at) / len(supports) for k, at in counted.items()
-    }
-    for k, at in counted.items():
-        values[Measure("popularity", k)] = shown.mean_support(at) / supports.max() / lists
-    return {measure: Estimate(float(value), examples) for measure, value in values.items()}

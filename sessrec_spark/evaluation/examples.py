@@ -1,7 +1,6 @@
 """The examples of one evaluation, and the columns that describe a dataset's."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +9,6 @@ from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
-from sessrec_spark.engine.blocks import MAX_KEYS, Blocks
-from sessrec_spark.engine.session import current
 from sessrec_spark.engine.tasks import from_tables
 from sessrec_spark.metrics import segments as seg
 from sessrec_spark.metrics.ranks import IS_TAIL, REST_CLICKS
@@ -37,17 +34,6 @@ class Examples:
     segments: list[seg.Segment]
     has_several: bool = False  # whether metrics of several targets are reported
     notes: tuple[str, ...] = ()
-
-    @cached_property
-    def blocks(self) -> Blocks:
-        order = dict.fromkeys([self.cluster, col.EXAMPLE_ID])
-        read = Blocks.from_frame(current(), self.frame, 1)
-        grouped = by_cluster(read, self.cluster, self.count)
-        return grouped.map(lambda rows: ragged.sorted_by(rows, *order)).cache()
-
-
-def by_cluster(blocks: Blocks, cluster: str, examples: int) -> Blocks:
-    return blocks.group_by(cluster, min(examples * 160 // current().block_bytes + 1, MAX_KEYS))
 
 
 def targets_of(rows: pa.Table) -> pa.ListArray:

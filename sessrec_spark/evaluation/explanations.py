@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Row, Window
 from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.evaluation.audit import column
 from sessrec_spark.evaluation.examples import LAST_CLICKS, SHOWN_ITEMS
-from sessrec_spark.evaluation.matching import TOP
+from sessrec_spark.evaluation.exposure import TOP
+from sessrec_spark.evaluation.joined import column
 from sessrec_spark.evaluation.scoring import Scoring
 from sessrec_spark.metrics.ranks import RANKS
+from sessrec_spark.predictions.items import Items
 from sessrec_spark.reports.model import Case, DatasetInfo, Explanation, ItemDifference
 
 _ITEMS_EACH_WAY, _CASES_EACH_WAY = 5, 2
@@ -19,9 +21,14 @@ Pairs = Sequence[tuple[int, int]]  # of the runs' numbers
 
 
 def explain(
-    scoring: Scoring, pairs: Sequence[tuple[str, str]], info: DatasetInfo, *, with_cases: bool
+    scoring: Scoring,
+    pairs: Sequence[tuple[str, str]],
+    info: DatasetInfo,
+    items: Sequence[Items],
+    *,
+    with_cases: bool,
 ) -> list[Explanation]:
-    """Explain pairs of runs. The cases show visitors' own clicks."""
+    """Explain pairs of runs, whose lists name `items`. The cases show visitors' own clicks."""
     ranks, k = scoring.ranks, scoring.cut_offs.shared
     if col.TARGETS not in ranks.columns:
         ranks = ranks.withColumn(col.TARGETS, F.array(col.TARGET))
@@ -35,7 +42,7 @@ def explain(
     for row in _leading_items(ranks, numbers, k):
         item = ItemDifference(item=str(row.item), examples=row.examples, net_hits=row.lead)
         explanations[row.pair].items.append(item)
-    for pair, case in _cases(ranks, numbers, k) if with_cases else ():
+    for pair, case in _cases(ranks, numbers, k, items) if with_cases else ():
         explanations[pair].cases.append(case)
     return explanations
 
@@ -55,7 +62,9 @@ def _leading_items(ranks: DataFrame, pairs: Pairs, k: int) -> list[Row]:
     return _first_each_way(items, leads, [-F.abs("lead"), F.col("item")], _ITEMS_EACH_WAY)
 
 
-def _cases(ranks: DataFrame, pairs: Pairs, k: int) -> Iterator[tuple[int, Case]]:
+def _cases(
+    ranks: DataFrame, pairs: Pairs, k: int, items: Sequence[Items]
+) -> Iterator[tuple[int, Case]]:
     """Yield examples that one run of a pair hits alone, drawn by the hashes of their ids."""
     present, runs = ranks.columns, {run for pair in pairs for run in pair}
     tops = {run: column(run, TOP) for run in runs if column(run, TOP) in present}
@@ -71,12 +80,20 @@ def _cases(ranks: DataFrame, pairs: Pairs, k: int) -> Iterator[tuple[int, Case]]
             example_id=str(found[col.EXAMPLE_ID]),
             prefix=list(map(str, found.get(LAST_CLICKS, []))),
             targets=list(map(str, found[col.TARGETS][:SHOWN_ITEMS])),
-            list_a=found.get(column(a, TOP)) or [],
-            list_b=found.get(column(b, TOP)) or [],
+            list_a=_as_shown(found.get(column(a, TOP)), items[a]),
+            list_b=_as_shown(found.get(column(b, TOP)), items[b]),
             rank_a=found[column(a, col.RANK)] or None,
             rank_b=found[column(b, col.RANK)] or None,
         )
         yield row.pair, case
+
+
+def _as_shown(top: list[int | str | None] | None, items: Items) -> list[str]:
+    """Return the log's own ids of some listed items, with "?" for an entry that names none."""
+    top = top or []
+    listed = [item for item in top if item is not None]
+    raw = dict(zip(listed, items.raw(pa.array(listed)).to_pylist(), strict=True)) if listed else {}
+    return ["?" if raw.get(item) is None else str(raw[item]) for item in top]
 
 
 def _first_each_way(

@@ -8,11 +8,10 @@ from pyspark.sql import functions as F
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.evaluation.audit import column
-from sessrec_spark.evaluation.diagnostics import has_full_ranks
-from sessrec_spark.evaluation.matching import SEEN
+from sessrec_spark.evaluation.checks.diagnostics import has_full_ranks
+from sessrec_spark.evaluation.joined import Run, column
 from sessrec_spark.evaluation.matrix import ALL_SCORES
-from sessrec_spark.evaluation.runs import Run
+from sessrec_spark.evaluation.target_ranks import SEEN
 from sessrec_spark.evaluation.truth import Truth
 from sessrec_spark.metrics.ranks import CANDIDATES
 

@@ -126,7 +126,7 @@ def _with_rank_marks(lists: DataFrame) -> DataFrame:
     first, last = F.array_min(ranks), F.array_max(ranks)
     has_gap = last.cast("double") - first >= F.size(_ENTRIES)
     marks = {
-        FIRST_RANK: F.when(has_gap, -1).otherwise(first),
+        FIRST_RANK: F.when(~has_gap, first).otherwise(-1),
         IS_DOUBLED: F.size(F.array_distinct(ranks)) < F.size(_ENTRIES),
     }
     return lists.withColumns(marks)

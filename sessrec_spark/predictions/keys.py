@@ -38,6 +38,11 @@ class Key:
     is_served: bool = False  # so lists without an example are normal, and late ones never count
     is_request: bool = False  # so a list from before the click that has its id counts too
 
+    @property
+    def is_timed(self) -> bool:
+        """Whether a list's time says which example it answers."""
+        return self.detail == ASKED_AT
+
 
 BY_EXAMPLE = Key("by example_id", col.EXAMPLE_ID)
 BY_ROW = Key("keyless", col.EXAMPLE_ID)

@@ -1,6 +1,5 @@
 """The join under any row order and any gaps, and what it moves."""
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -8,10 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sessrec_spark as sr
-from sessrec_spark.engine.blocks import Blocks
-from sessrec_spark.engine.spool import Spool
-from sessrec_spark.evaluation.examples import by_cluster
-from tests import helpers
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -46,54 +41,6 @@ def test_shuffled_missing_and_repeated_keys_equal_a_dictionary(
     expected = {spell(k): own[k].index(t) + 1 if t in own[k] else None for k, t in targets.items()}
     assert {row.example_id: row["rank"] for row in rows} == expected
     assert len(rows) == len(targets)
-
-
-def test_on_one_machine_no_list_is_shuffled_and_the_jobs_are_few(sessrec, monkeypatch, tmp_path):
-    helpers.write_parquet(tmp_path / "truth", example_id=[0, 1], target=[5, 6])
-    helpers.write_parquet(tmp_path / "lists", example_id=[0, 1], items=[[5], [5]])
-    moved, jobs, regroup, collect = [], [], Spool.regroup, Spool.collect
-
-    def watched(self, *arguments):
-        result = regroup(self, *arguments)
-        moved.extend(one.read().rows.schema for one in result.stored)
-        return result
-
-    monkeypatch.setattr(Spool, "regroup", watched)
-    monkeypatch.setattr(Spool, "collect", lambda *arguments: jobs.append(1) or collect(*arguments))
-    sessrec(
-        "evaluate", tmp_path / "truth", f"--predictions={tmp_path}/lists", "--out", tmp_path / "r"
-    )
-
-    assert len(moved) == 3  # the truth by session and by key, and the ranks
-    assert not any(pa.types.is_list(kind) for schema in moved for kind in schema.types)
-    assert len(jobs) <= 8
-
-
-@pytest.mark.parametrize("examples", [10**8, 10**10])
-def test_a_block_of_a_sorted_truth_is_cut_into_few_pieces_however_large_the_whole(engine, examples):
-    one = Blocks.of(engine, [pa.table({"session_id": np.arange(200_000) // 4})])
-
-    sizes = by_cluster(one, "session_id", examples, examples // 4).collect(lambda b: len(b.rows))
-
-    assert sum(sizes) == 200_000
-    assert 1 < len(sizes) < 100
-
-
-def test_a_few_long_histories_are_spread_evenly(configure, monkeypatch):
-    configure({"spark.sessrec.blockBytes": 1_600_000})
-    ids, sizes = np.arange(50_000), []
-    truth = pa.table({"example_id": ids, "session_id": 10**6 + ids // 250, "target": ids})
-
-    def watched(*arguments):
-        blocks = by_cluster(*arguments)
-        sizes.extend(blocks.collect(lambda block: len(block.rows)))
-        return blocks
-
-    monkeypatch.setattr("sessrec_spark.evaluation.truth.by_cluster", watched)
-    sr.evaluate(truth, {"m": pa.table({"example_id": ids, "items": list(ids[:, None])})})
-
-    assert sum(sizes) == 50_000
-    assert max(sizes) < 12_500
 
 
 def test_a_report_says_why_one_model_beats_another(spark):

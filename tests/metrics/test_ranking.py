@@ -2,11 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sessrec_spark.metrics.exposure import exposure
 from sessrec_spark.metrics.ranking import Lists
 from sessrec_spark.predictions.matrices import ranked_scores
 
@@ -54,22 +52,6 @@ def test_several_targets_and_repeats_equal_plain_python(cases, spelling):
     assert every.tolist() == [
         len(set(row)) > 1 and all(row.count(item) > 1 for item in row) for row in rows
     ]
-
-
-@given(st.lists(st.lists(ITEMS, max_size=5), min_size=2))
-def test_exposure_adds_up_over_blocks_to_that_of_plain_python(rows):
-    supports = {1: 10, 2: 0, 4: 3, 5: 7}
-    catalog = pa.array(list(supports)), np.array(list(supports.values()))
-
-    first, rest = (
-        exposure(Lists.of(nested(part)), *catalog, [2, 4]) for part in (rows[:1], rows[1:])
-    )
-
-    found, tops = first + rest, [row[:2] for row in rows if row]
-    assert found.covered(2) == len({item for top in tops for item in top} & supports.keys())
-    means = [np.mean([supports.get(item, 0) for item in top]) for top in tops]
-    assert found.mean_support(2) == pytest.approx(sum(means))
-    assert found.unknown_items == sum(item not in supports for row in rows for item in row[:4])
 
 
 @given(st.lists(st.tuples(ITEMS, st.lists(SCORES, min_size=5, max_size=5)), min_size=1))

@@ -5,25 +5,53 @@ from datetime import UTC, datetime
 from math import inf
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.spelling import setting, spell
-from sessrec_spark.evaluation.alignment import ENOUGH_TO_TELL, Evidence, Suspicion, suspicions
-from sessrec_spark.evaluation.audit import CHECK_KEYS
-from sessrec_spark.evaluation.clocks import Clock, clock_suspicions
-from sessrec_spark.evaluation.matching import ServingTimes, Unmatched
+from sessrec_spark.evaluation.checks.alignment import ENOUGH_TO_TELL, Suspicion, suspicions
+from sessrec_spark.evaluation.checks.audit import CHECK_KEYS, require_one_list_each
+from sessrec_spark.evaluation.checks.clocks import clock_suspicions
+from sessrec_spark.evaluation.joined import Run
 from sessrec_spark.evaluation.matrix import ALL_SCORES
-from sessrec_spark.evaluation.runs import Run
 from sessrec_spark.evaluation.truth import Truth, skipped_files
-from sessrec_spark.predictions.keys import BY_POSITION
-from sessrec_spark.predictions.reading import LABEL, ModelLabels
+from sessrec_spark.predictions.keys import BY_POSITION, BY_ROW
+from sessrec_spark.predictions.schema import LABEL
 from sessrec_spark.reports.model import Diagnostics, ServedLists
 
 _USUAL_TOP = 20
 
 
-def screen(truth: Truth, run: Run) -> None:
+def require_sound_join(truth: Truth, run: Run, examples: int) -> None:
+    """Refuse a run unless each of the `examples` has one list, or may go without."""
+    _refuse_causes(truth, run)
+    require_one_list_each(run.ranks, run.audit, examples, run.key, run.path)
+    if run.found.key == BY_ROW:
+        _require_complete(run, "add example_id: without it, row i is example i")
+    elif truth.options.missing == "error":
+        miss, skip = (setting("missing", rule) for rule in ("miss", "skip"))
+        _require_complete(run, f"use {miss} to score gaps as 0, or {skip} to leave them out")
+
+
+def _require_complete(run: Run, way_out: str) -> None:
+    problems, missing, unknown = [], run.missing, run.unknown
+    if missing:
+        share = f"{missing.count:,} of {run.audit.examples:,} examples"
+        problems.append(f"{share} are missing a prediction: {missing}")
+    if unknown:
+        lists = f"{unknown.count:,} predictions are" if unknown.count > 1 else "1 prediction is"
+        problems.append(f"{lists} for unknown examples: {unknown}")
+    if problems:
+        first = "Check that the file is of this split" if unknown else "Predict every example"
+        first = f"{CHECK_KEYS}. {first}" if missing.count == unknown.count else first
+        raise InputError("; ".join(problems), f"{first}, or {way_out}", run.path)
+
+
+def _refuse_causes(truth: Truth, run: Run) -> None:
     """Refuse the faults that may also leave examples without a list, or give them two."""
-    late, found = run.tally[Unmatched].unasked, run.found
+    if scored := run.audit.evidence.scored_entry:
+        problem = f"each entry of a list, such as {quoted(scored[1])}, is an id with a score"
+        remedy = "Write the ids alone in items, and their scores in a column scores"
+        raise InputError(problem, remedy, run.path, f"key {scored[0]}")
+    late, found = run.unasked, run.found
     if late and found.guessed_time:
         problem = (
             f"{found.guessed_time} may say when each list was served, and by it {late:,} lists "
@@ -48,7 +76,7 @@ def screen(truth: Truth, run: Run) -> None:
 
 def diagnose(truth: Truth, run: Run, ks: Sequence[int]) -> Diagnostics:
     """Describe a run for a report with these cut-offs, or refuse it if its figures look wrong."""
-    audit, unmatched = run.audit, run.tally[Unmatched]
+    audit, layout = run.audit, run.found.description
     _require_possible_ranks(truth, run)
     suspect = [*_feed_suspicions(run), *_misalignments(truth, run), *_other_rules(truth, run)]
     _refuse(suspect, run, is_accepted=truth.options.accept_suspect)
@@ -56,31 +84,29 @@ def diagnose(truth: Truth, run: Run, ks: Sequence[int]) -> Diagnostics:
     if not suspect:
         warnings += _weak_signs(truth, run)
     warnings += _irregularities(truth, run)
-    used = audit.examples - audit.missing.count
-    served = ServedLists(
-        used=used, replaced=max(audit.lists - used, 0), unfollowed=unmatched.unasked
-    )
+    used = audit.examples - audit.missing
+    served = ServedLists(used=used, replaced=max(audit.lists - used, 0), unfollowed=run.unasked)
     return Diagnostics(
         dataset=truth.info.dataset,
         fold=truth.info.fold,
         model=run.name,
         path=run.path,
-        layout=run.found.description + ", in the other row order" * run.is_mirrored,
-        ids=run.matcher.items.ids,
+        layout=f"{layout}, {run.key.description}" if run.is_mirrored else layout,
+        ids=run.items.ids,
         alignment_verified=run.found.is_verified,
         examples=audit.examples,
-        missing=audit.missing.count,
-        unknown=unmatched.unknown.count,
-        empty_lists=audit.shorter_than(1),
-        short_lists=audit.shorter_than(max(ks)),
-        longest_list=audit.longest_list.value,
+        missing=audit.missing,
+        unknown=run.unknown.count,
+        empty_lists=audit.shorter_than[1],
+        short_lists=audit.shorter_than[max(ks)],
+        longest_list=audit.longest_list,
         lists_with_repeats=audit.lists_with_repeats,
         tied_targets=audit.tied_targets,
         files=run.input.files or None,
         rows=run.input.rows,
         table_version=run.input.version,
         skipped_files=skipped_files(run.input),
-        seen_items_removed=unmatched.seen_items,
+        seen_items_removed=audit.seen_items,
         served=served if run.found.key.is_served else None,
         parameters=run.opened.model.get("parameters", {}),
         is_tuned=run.opened.model.get("is_tuned", False),
@@ -90,10 +116,10 @@ def diagnose(truth: Truth, run: Run, ks: Sequence[int]) -> Diagnostics:
 
 def has_full_ranks(truth: Truth, run: Run) -> bool:
     """Whether every target was ranked among all items, rather than looked for in a top k."""
-    longest, items = run.audit.longest_list.value, truth.catalog_size
+    longest, items = run.audit.longest_list, truth.catalog_size
     if run.found.layout == ALL_SCORES:  # seen items may be left out, but not most items
         return longest >= (items or 0) / 2
-    is_whole = bool(items and run.tally[Unmatched].longest_given.value >= items)
+    is_whole = bool(items and run.audit.longest_given >= items)
     return run.found.layout == "full-rank" or is_whole
 
 
@@ -103,10 +129,10 @@ def reach_of(truth: Truth, run: Run) -> float:
     It has no limit for full ranks, nor for a run without any item, which scores 0 at every k.
     A baseline's lists reach the `top` that it was asked for, even if it found fewer items.
     """
-    longest = run.audit.longest_list.value
+    longest = run.audit.longest_list
     if has_full_ranks(truth, run) or not longest:
         return inf
-    if not run.is_baseline or (truth.options.exclude_seen and run.tally[Unmatched].seen_items):
+    if not run.is_baseline or (truth.options.exclude_seen and run.audit.seen_items):
         return longest
     # Earlier releases did not store `top`. A round length is then taken for it.
     return run.opened.model.get("top", longest if longest % 5 == 0 else max(longest, _USUAL_TOP))
@@ -119,7 +145,7 @@ def _refuse(suspect: Iterable[Suspicion], run: Run, *, is_accepted: bool) -> Non
 
 
 def _require_possible_ranks(truth: Truth, run: Run) -> None:
-    worst, items = run.audit.longest_list.value, truth.catalog_size
+    worst, items = run.audit.longest_list, truth.catalog_size
     if run.found.layout != "full-rank" or items is None:
         return
     # A model may also have ranked the test's own items, which are no candidates.
@@ -130,7 +156,7 @@ def _require_possible_ranks(truth: Truth, run: Run) -> None:
 
 
 def _mixtures(run: Run) -> Iterator[Suspicion]:
-    for name in run.tally[ModelLabels].varying:
+    for name in run.audit.varying:
         problem = f"its {name} column has several values, so the figures are of a mixture"
         remedy = (
             "Give each model's rows apart, or if they answer different examples, "
@@ -143,9 +169,9 @@ def _feed_suspicions(run: Run) -> Iterator[Suspicion]:
     """Find signs that a file holds several feeds of lists, or has a clock of its own."""
     audit = run.audit
     yield from _mixtures(run)
-    lacks_most = audit.missing.count > audit.examples / 2
-    yield from clock_suspicions(run.tally[Clock], run.found.key, lacks_most=lacks_most)
-    is_labelled = any(name.startswith(LABEL) for name in run.schema.names)
+    lacks_most = audit.missing > audit.examples / 2
+    yield from clock_suspicions(audit.clock, run.found.key, lacks_most=lacks_most)
+    is_labelled = any(name.startswith(LABEL) for name in run.ranks.columns)
     if audit.ambiguous >= (1 if is_labelled else max(ENOUGH_TO_TELL, audit.examples / 10)):
         problem = f"{audit.ambiguous:,} examples were served different lists at one instant"
         yield Suspicion(problem, "Give the lists of one model and one place on the page")
@@ -159,23 +185,23 @@ def _misalignments(truth: Truth, run: Run) -> Iterator[Suspicion]:
         is_longest = (truth.example_order == "longest-first") != run.is_mirrored
         other_order = "shortest-first" if is_longest else "longest-first"
     yield from suspicions(
-        run.tally[Evidence],
+        run.audit.evidence,
         foreign=run.foreign,
-        ids=run.matcher.items.ids,
+        ids=run.items.ids,
         is_served=run.found.key.is_served or run.found.has_times,
         other_order=other_order,
     )
     if _has_shifted_keys(run):
         problem = (
-            f"every key looks shifted by one: {run.audit.missing} have no prediction, "
-            f"and {run.tally[Unmatched].unknown} no example"
+            f"every key looks shifted by one: {run.missing} have no prediction, "
+            f"and {run.unknown} no example"
         )
         yield Suspicion(problem, CHECK_KEYS)
 
 
 def _has_shifted_keys(run: Run) -> bool:
     """Return whether the keys lack one end of the truth's range, and go one past the other."""
-    missing, unknown = run.audit.missing, run.tally[Unmatched].unknown
+    missing, unknown = run.missing, run.unknown
     if not missing or missing.count != unknown.count or run.audit.examples < ENOUGH_TO_TELL:
         return False
     if run.found.key == BY_POSITION:
@@ -189,7 +215,7 @@ def _other_rules(truth: Truth, run: Run) -> Iterator[Suspicion]:
     options, audit = truth.options, run.audit
     if _looks_sampled(truth, run) and not options.fixed_negatives:
         problem = (
-            f"every list holds its target among {audit.longest_list.value:,} items, "
+            f"every list holds its target among {audit.longest_list:,} items, "
             "as if the others were sampled negatives"
         )
         yield Suspicion(problem, f"Add {setting('fixed_negatives', True)} to label the figures")
@@ -206,12 +232,12 @@ def _other_rules(truth: Truth, run: Run) -> Iterator[Suspicion]:
 
 def _looks_sampled(truth: Truth, run: Run) -> bool:
     """A model's own top items miss some targets. A target with its negatives never does."""
-    audit, evidence, longest = run.audit, run.tally[Evidence], run.audit.longest_list.value
+    audit, evidence, longest = run.audit, run.audit.evidence, run.audit.longest_list
     is_round_plus_one = longest > 1 and longest % 10 == 1
     is_perfect = evidence.leading == evidence.lists
     if not is_round_plus_one and (is_perfect or longest <= max(_USUAL_TOP, *truth.options.k)):
         return False
-    always_holds = audit.found == audit.examples - audit.missing.count >= ENOUGH_TO_TELL
+    always_holds = audit.found == audit.examples - audit.missing >= ENOUGH_TO_TELL
     if not always_holds or evidence.anywhere < evidence.lists:
         return False
     if run.is_baseline or has_full_ranks(truth, run):
@@ -219,31 +245,30 @@ def _looks_sampled(truth: Truth, run: Run) -> bool:
     if truth.catalog_size:
         return longest < 0.9 * truth.catalog_size  # the rest may be the seen items
     # Lists of a whole catalog have the same items, or else lengths that vary with what was seen.
-    sizes = {size for size, _ in evidence.contents}
-    return len(evidence.contents) > 1 and (len(sizes) == 1 or is_round_plus_one)
+    return evidence.items_differ and (audit.shortest_list == longest or is_round_plus_one)
 
 
 def _late_lists(run: Run) -> int:
     """Count the lists that name their example, and were served too late for it."""
     is_checked = run.found.has_times and not run.found.key.is_served
-    return run.tally[Unmatched].unasked if is_checked else 0
+    return run.unasked if is_checked else 0
 
 
 def _weak_signs(truth: Truth, run: Run) -> Iterator[str]:
     """Describe what a reader may want to check, though the tests for a fault found none."""
-    audit, last = run.audit, run.tally[ServingTimes].last.value
-    if run.exposure.unknown_items:
-        share = f"{run.exposure.unknown_items:,} of the {run.exposure.listed:,} listed ids"
+    audit, last = run.audit, run.audit.clock.last
+    if unknown := run.exposure.total("unknown"):
+        share = f"{unknown:,} of the {run.exposure.total('listed'):,} listed ids"
         yield f"{share} are not candidates; they keep their places."
-    if last and truth.period and audit.missing.count > audit.examples / 2:
+    if last and run.key.is_served and truth.period and audit.missing > audit.examples / 2:
         yield (
             "Most examples have no list that was served in time. The last list is of "
             f"{datetime.fromtimestamp(last // 10**6, UTC):%F %T} UTC, and the last test click of "
             f"{truth.period.last:%F %T}. Check the clock, the unit of time and the session ids."
         )
-    if not audit.found and audit.missing.count < audit.examples:
+    if not audit.found and audit.missing < audit.examples:
         yield "No list holds its target. Check that its ids are written as the truth's are."
-    if audit.missing.count == run.tally[Unmatched].unknown.count > 0:
+    if audit.missing == run.unknown.count > 0:
         yield f"As many predictions are unknown as examples are missing. {CHECK_KEYS}."
 
 
@@ -257,7 +282,7 @@ def _irregularities(truth: Truth, run: Run) -> Iterator[str]:
             f"No list reaches k = {beyond[0]} (the longest has {reach}), "
             f"so the figures from there on {fate}."
         )
-    if empty := run.tally[Unmatched].empty_entries:
+    if empty := audit.empty_entries:
         yield f"{empty:,} entries of the lists are empty; they keep their places."
     if late := _late_lists(run):
         yield f"{late:,} lists were served at or after their target's time, and do not score."
@@ -270,7 +295,7 @@ def _irregularities(truth: Truth, run: Run) -> Iterator[str]:
         yield f"{audit.ambiguous:,} examples were served several lists at once; the worst counts."
     if run.opened.model.get("exclude_seen") and not options.exclude_seen:
         yield "This baseline left the prefix's items out of its lists."
-    if run.opened.reading.best_score and col.BEST_RANK not in run.schema.names:
+    if run.opened.reading.best_score and col.BEST_RANK not in run.ranks.columns:
         yield f"{setting('best_score')} has no effect: the file has no scores."
     yield from run.found.notes
     yield from run.input.notes

@@ -1,0 +1,185 @@
+"""The classic mistakes that give a plausible but wrong number, told from counts of the join."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import sqrt
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.core.spelling import setting
+from sessrec_spark.evaluation.examples import END, LAST_REPEATS, LAST_TARGET
+from sessrec_spark.evaluation.join import NAMED
+from sessrec_spark.evaluation.target_ranks import named_targets, target_rank
+from sessrec_spark.predictions.schema import ID
+
+ENOUGH_TO_TELL = 30  # lists
+EVIDENCE = "evidence"  # what a list of the sample shows, as a struct
+
+_DEVIATIONS = 4  # the evidence needed, in standard deviations
+_PADDED = r"^0\d+$"
+# A score behind an id, as in a:0.9, a(0.9) or a 0.9.
+_SCORE_SUFFIX = r"(\s*[:=]\s*-?[\d.]+|[\s(]+-?\d*\.\d+)([eE][+-]?\d+)?\)?$"
+_LONGS = (-(2**63) + 1, 2**63 - 2)  # those that have both neighbours
+_EXACTLY = "Write the ids exactly as the truth has them"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """How many lists of a sample hold their first target, and how many hold something like it."""
+
+    lists: int = 0
+    target: int = 0
+    anywhere: int = 0  # lists that hold it, also beyond the largest k
+    leading: int = 0  # lists that start with it
+    previous_id: int = 0
+    next_id: int = 0
+    without_zeros: int = 0  # 42 for the text 0042
+    padded_ids: int = 0  # lists with such an id, which show that no zeros were lost
+    floats: int = 0  # lists with 17.0 for the text 17
+    respelled: int = 0  # lists with sku-17 or 17 for the text SKU-17
+    # Lists for a session's shortest and longest prefix that hold its last item, new or a repeat.
+    shortest_new: int = 0
+    longest_new: int = 0
+    shortest_repeat: int = 0
+    longest_repeat: int = 0
+    items_differ: bool = False  # whether two lists hold different items
+    scored_entry: Sequence[str] | None = None  # a key, and an entry of its list such as a:0.9
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    """Evidence that a figure would be wrong. The run is refused unless the user accepts it."""
+
+    problem: str
+    remedy: str
+
+
+def evidence_of(joined: DataFrame, depth: int) -> Column:
+    """Return a struct that says, for one list, which counts of `Evidence` it belongs to."""
+
+    def holds(item: Column) -> Column:
+        return target_rank(item).between(1, depth)
+
+    first = F.get(named_targets(joined), 0)
+    rank = target_rank(first)
+    marks = {"lists": F.lit(True), "target": holds(first), "anywhere": rank > 0}
+    marks |= {"leading": rank == 1, "digest": F.xxhash64(F.sort_array(col.ITEMS))}
+    if dict(joined.dtypes)[col.ITEMS] != "array<string>":
+        number = F.when(first.between(*_LONGS), first)
+        marks |= {"previous_id": holds(number - 1), "next_id": holds(number + 1)}
+    else:
+        number = F.regexp_replace(first, r"^\D+(\d+)$", "$1")
+        holds_other = holds(F.lower(first)) | holds(F.upper(first)) | holds(number)
+        bare = F.regexp_replace(first, r"^0+(\d)", "$1")
+        marks |= {
+            "respelled": holds_other & ~holds(first),
+            "without_zeros": first.rlike(_PADDED) & holds(bare),
+            "padded_ids": F.exists(col.ITEMS, lambda item: item.rlike(_PADDED)),
+            "floats": holds(F.concat(first, F.lit(".0"))),
+            "scored_entry": _scored_entry(named_targets(joined)),
+        }
+    if NAMED[LAST_TARGET] in joined.columns:
+        holds_last, repeats = holds(F.col(NAMED[LAST_TARGET])), F.col(LAST_REPEATS)
+        for name, end in (("shortest", -1), ("longest", 1)):
+            marks[f"{name}_new"] = holds_last & (F.col(END) == end) & ~repeats
+            marks[f"{name}_repeat"] = holds_last & (F.col(END) == end) & repeats
+    return F.struct(*(mark.alias(name) for name, mark in marks.items()))
+
+
+def evidence_counts(ranks: DataFrame) -> dict[str, Column]:
+    """Return the aggregates that fill an `Evidence`."""
+    if EVIDENCE not in ranks.columns:
+        return {}
+    marks = {name: F.col(EVIDENCE)[name] for name in ranks.select(f"{EVIDENCE}.*").columns}
+    digest = marks.pop("digest")
+    counts = {"items_differ": F.min(digest) != F.max(digest)}
+    if "scored_entry" in marks:
+        entry = marks.pop("scored_entry")
+        counts["scored_entry"] = F.min(
+            F.when(entry.isNotNull(), F.struct(ID, entry.alias("entry")))
+        )
+    return counts | {name: F.count_if(mark) for name, mark in marks.items()}
+
+
+def suspicions(
+    found: Evidence, *, foreign: float, ids: str, is_served: bool, other_order: str | None
+) -> Iterator[Suspicion]:
+    """Find ids and rows that do not line up with the truth's.
+
+    `foreign` is the share of the listed ids that the dataset has nowhere. `other_order` is None
+    if the rows cannot be in another order.
+    """
+    hits = found.target
+    # A live system also shows items that nobody clicks, so there only a lack of hits is evidence.
+    lacks_hits = hits < (0.01 if is_served else 1) * found.lists
+    if found.floats:
+        problem = f"{found.floats:,} lists write their target like 17.0, which as text is not 17"
+        yield Suspicion(problem, _EXACTLY)
+    elif found.without_zeros and not found.padded_ids:
+        problem = (
+            f"the ids have lost their leading zeros: {found.without_zeros:,} lists hold "
+            "their target as 42 where the truth has 0042, and no listed id has such a zero"
+        )
+        yield Suspicion(problem, f"{_EXACTLY}, as text")
+    elif found.respelled > 2 * hits:
+        problem = (
+            f"{found.respelled:,} lists hold their target only in another case or without "
+            "its prefix, like sku-17 or 17 for SKU-17"
+        )
+        yield Suspicion(problem, _EXACTLY)
+    elif foreign > 0.5 and lacks_hits:
+        guess = f"{setting('ids', 'index0')} or index1 if they are the protocol's numbers"
+        guess = guess if ids == "raw" else f"{setting('ids', 'raw')} if they are the log's own"
+        remedy = f"Use {guess}, and check that the file is of this dataset"
+        problem = f"{foreign:.0%} of the predicted ids are not candidates"
+        yield Suspicion(problem, _EXACTLY if is_served and ids == "raw" else remedy)
+    for count, change in ((found.previous_id, "adding 1 to"), (found.next_id, "taking 1 from")):
+        if count > 2 * hits and _is_clearly_more(count, hits):
+            problem = (
+                f"the ids look off by one: {hits:,} lists hold their target, "
+                f"and {count:,} would after {change} every id"
+            )
+            remedy = (
+                f"Correct the ids, or use {setting('ids', 'index0')} for numbers from 0, "
+                "index1 from 1, and raw for the truth's own"
+            )
+            yield Suspicion(problem, remedy)
+    if other_order and (counts := _reversed_sessions(found)):
+        problem = (
+            "the rows look to be in the other order: a session's last item is in the list for "
+            f"its shortest prefix {counts[0]:,} times, and for its longest only {counts[1]:,} times"
+        )
+        remedy = f"Use {setting('rows', other_order)}, for this model alone if there are several"
+        yield Suspicion(problem, remedy)
+
+
+def _scored_entry(targets: Column) -> Column:
+    """Return a list's first entry if all are like a:0.9.
+
+    An id may look so too, so the list must hold its target only once the scores are cut off.
+    """
+    entries = F.array_compact(col.ITEMS)
+    have_scores = F.forall(entries, lambda entry: entry.rlike(_SCORE_SUFFIX))
+    bare = F.transform(entries, lambda entry: F.regexp_replace(entry, _SCORE_SUFFIX, ""))
+    would_hit = F.arrays_overlap(bare, targets) & ~F.arrays_overlap(entries, targets)
+    return F.when(have_scores & would_hit, F.get(entries, 0))
+
+
+def _reversed_sessions(found: Evidence) -> tuple[int, int] | None:
+    new = found.shortest_new, found.longest_new
+    repeats = found.shortest_repeat, found.longest_repeat
+    # A model that favours seen items has less room for new ones as the prefix grows.
+    if found.shortest_repeat and new[1] + repeats[1] > new[0] + repeats[0]:
+        return None
+    # New targets decide first: a model that hides seen items looks reversed on the repeats.
+    if _is_clearly_more(*new):
+        return new
+    if _is_clearly_more(found.longest_new, found.shortest_new, deviations=2):
+        return None
+    return repeats if found.longest_repeat and _is_clearly_more(*repeats) else None
+
+
+def _is_clearly_more(more: int, fewer: int, deviations: float = _DEVIATIONS) -> bool:
+    return more - fewer > deviations * sqrt(more + fewer)

@@ -1,0 +1,67 @@
+"""Which items a model shows: catalog coverage, popularity bias, and ids that are no candidates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import pyarrow as pa
+from numpy.typing import ArrayLike
+from pyspark.sql import DataFrame, Row, Window
+from pyspark.sql import functions as F
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.engine.tasks import from_tables
+
+TOP = "top"  # a list's first items, as the predictions name them
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """Counts of the entries of some lists, in groups.
+
+    A group has the entries that the cut-off `k` is the first to include, in lists of one `size`.
+    """
+
+    ks: Sequence[int] = ()
+    groups: Sequence[Row] = ()
+
+    def total(self, name: str) -> int:
+        """Return the number of `lists`, of `listed` ids, or of those that are `unknown`."""
+        return sum(group[name] for group in self.groups)
+
+    def covered(self, k: int) -> int:
+        """Return how many candidates are in some list's top k."""
+        return sum(group["new_items"] for group in self.groups if group["k"] <= k)
+
+    def mean_support(self, k: int) -> float:
+        """Return the sum, over all lists, of the mean support of a list's top k."""
+        shown = (group for group in self.groups if group["k"] <= k and group["size"] > 0)
+        return float(sum(Fraction(group["support"], min(group["size"], k)) for group in shown))
+
+
+def measure_exposure(
+    lists: DataFrame, candidates: pa.Array, supports: ArrayLike, ks: Sequence[int]
+) -> Exposure:
+    """Count the items in the column `top`. All sums are of integers, so no order changes them."""
+    top, place = F.slice(TOP, 1, max(ks)), F.coalesce("place", F.lit(0))
+    entries = lists.select(
+        F.coalesce(F.array_size(top), F.lit(0)).alias("size"),
+        F.posexplode_outer(top).alias("place", col.ITEM_ID),
+    )
+    first_k = F.coalesce(*(F.when(place < k, k) for k in ks))
+    counts = entries.groupBy(col.ITEM_ID, first_k.alias("k"), "size").agg(
+        F.count(col.ITEM_ID).alias("listed"), F.count_if(place == 0).alias("lists")
+    )
+    table = pa.table({col.ITEM_ID: candidates, col.SUPPORT: supports})
+    counts = counts.join(from_tables([table], table.schema), col.ITEM_ID, "left")
+    is_first = F.row_number().over(Window.partitionBy(col.ITEM_ID).orderBy("k", "size")) == 1
+    is_known, listed = F.col(col.SUPPORT).isNotNull(), F.col("listed")
+    groups = counts.withColumn("is_new", is_first & is_known).groupBy("k", "size")
+    totals = groups.agg(
+        F.sum("lists").alias("lists"),
+        F.sum(listed).alias("listed"),
+        F.sum(listed * (~is_known).cast("long")).alias("unknown"),
+        F.sum(listed * F.coalesce(col.SUPPORT, F.lit(0))).alias("support"),
+        F.count_if("is_new").alias("new_items"),
+    )
+    return Exposure(ks, totals.collect())

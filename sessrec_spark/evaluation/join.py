@@ -1,0 +1,159 @@
+"""Joining one run's lists to the examples, with nothing dropped unseen.
+
+The join is an outer one. A row without a list is an example that is missing its prediction, and a
+row without an `example_id` is a list that answers no example.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.core import ragged
+from sessrec_spark.engine.tasks import map_tables, schema_of, union
+from sessrec_spark.evaluation import examples as ex
+from sessrec_spark.evaluation.exposure import TOP
+from sessrec_spark.predictions.items import Items
+from sessrec_spark.predictions.keys import ASKED_AT, Key
+from sessrec_spark.predictions.schema import DETAIL, ID, IS_OTHER_FOLD, LABEL, SERVED_AT
+
+IS_LIST = "is_list"  # the row holds a list of this fold
+IS_MATCHED = "is_matched"  # that list answers an example that has a target
+IS_SCORED = "is_scored"  # the row stands for such an example, with or without a list
+IS_LATEST = "is_latest"  # no list was served later for that example
+IS_AMBIGUOUS = "is_ambiguous"  # lists that differ were served at that instant
+NEXT_ASKED_AT = "next_asked_at"  # of the following example of the session, user or request
+
+# An example's key, and its items as the predictions name them.
+EXAMPLE_KEY, EXAMPLE_DETAIL = "example_key", "example_detail"
+NAMED = {
+    name: f"named_{name}" for name in (col.TARGET, col.TARGETS, col.PREFIX, ex.REST, ex.LAST_TARGET)
+}
+WORKING_COLUMNS = (EXAMPLE_KEY, EXAMPLE_DETAIL, NEXT_ASKED_AT, *NAMED.values())
+
+_FOR_CHECKS = (col.EXAMPLE_ID, col.POSITION, ASKED_AT, ex.ANSWERED_AT, ex.END, ex.LAST_REPEATS)
+_LONG_PREFIX = 50  # items, on average
+_TURN, _EXAMPLE = "turn", "example"
+
+
+def keyed_examples(
+    examples: DataFrame, key: Key, items: Items, *, with_all_columns: bool
+) -> DataFrame:
+    """Return the truth's side of the join: each example's key and its items as listed."""
+    own_key = F.col(key.id)
+    if key.is_request and not key.detail:  # without a time, a request's last example is meant
+        last_first = Window.partitionBy(key.id).orderBy(F.desc(col.POSITION), col.EXAMPLE_ID)
+        own_key = F.when(F.row_number().over(last_first) == 1, own_key)
+    named = {name: NAMED[name] for name in examples.columns if name in NAMED}
+    kept = set(examples.columns) - {col.PREFIX} if with_all_columns else _FOR_CHECKS
+    keyed = examples.select(
+        *(name for name in examples.columns if name in kept),
+        *(F.col(name).alias(alias) for name, alias in named.items()),
+        own_key.alias(EXAMPLE_KEY),
+        *([F.col(key.detail).alias(EXAMPLE_DETAIL)] if key.detail else []),
+    )
+    if items.ids == "raw":
+        return keyed
+    kernel = partial(_with_item_numbers, items, list(named.values()))
+    return map_tables(keyed, kernel, kernel(schema_of(keyed).empty_table()).schema)
+
+
+def join_to_truth(examples: DataFrame, lists: DataFrame, key: Key) -> DataFrame:
+    """Return a row for each pair of a keyed example and its list, and for each that has none."""
+    lists = lists.withColumn(IS_LIST, ~F.col(col.IS_BAD) & ~F.col(IS_OTHER_FOLD))
+    joined = (
+        _as_of_join(examples, lists, key) if key.is_timed else _outer_join(examples, lists, key)
+    )
+    has_target = F.col(col.EXAMPLE_ID).isNotNull()
+    if NAMED[col.TARGETS] in joined.columns:
+        has_target &= F.size(NAMED[col.TARGETS]) > 0
+    return joined.withColumns({IS_SCORED: has_target, IS_MATCHED: has_target & F.col(IS_LIST)})
+
+
+def with_latest_list_scored(ranks: DataFrame) -> DataFrame:
+    """Score the last list that was served for each example, and keep the others to be counted.
+
+    Of lists served at one instant the worst is scored, so that no order of rows decides.
+    """
+    labels = [name for name in ranks.columns if name.startswith(LABEL)]
+    latest_first = [F.desc(IS_LIST), F.desc(DETAIL)]
+    worst_first = [F.col(col.RANK) > 0, F.desc(col.RANK), col.LIST_LENGTH, *labels]
+    if TOP in ranks.columns:
+        worst_first.append(F.xxhash64(TOP))
+    example = Window.partitionBy(ID, col.EXAMPLE_ID)
+    by_time, outcome = example.orderBy(*latest_first), F.xxhash64(col.RANK, *labels)
+    so_far = by_time.rangeBetween(Window.unboundedPreceding, Window.currentRow)
+    is_first = F.row_number().over(example.orderBy(*latest_first, *worst_first)) == 1
+    marks = {
+        IS_SCORED: is_first & F.col(IS_SCORED),
+        IS_LATEST: (F.rank().over(by_time) == 1) & F.col(IS_SCORED),
+        IS_AMBIGUOUS: F.min(outcome).over(so_far) != F.max(outcome).over(so_far),
+    }
+    return ranks.withColumns(marks)
+
+
+def _outer_join(examples: DataFrame, lists: DataFrame, key: Key) -> DataFrame:
+    """Join by the key. A list that was served too late for its example answers none."""
+    same_key = [F.col(EXAMPLE_KEY) == F.col(ID)]
+    own_key = {ID: F.coalesce(ID, EXAMPLE_KEY), IS_LIST: F.coalesce(IS_LIST, F.lit(False))}
+    if key.detail:
+        same_key.append(F.col(EXAMPLE_DETAIL) == F.col(DETAIL))
+        own_key[DETAIL] = F.coalesce(DETAIL, EXAMPLE_DETAIL)
+    if SERVED_AT in lists.columns:
+        same_key.append(F.col(SERVED_AT) < F.col(ex.ANSWERED_AT))
+    # Sail holds the left side in memory, so that is the narrower one.
+    left, right = (lists, examples) if _has_long_prefixes(examples) else (examples, lists)
+    return left.join(right, same_key, "full").withColumns(own_key)
+
+
+def _as_of_join(examples: DataFrame, lists: DataFrame, key: Key) -> DataFrame:
+    """Give each served list the example that was open at its time.
+
+    Examples and lists go into one sequence for each session, user or request, in which each
+    example starts a turn. A range join would compare every list with every example. Each example
+    keeps a row of its own, and a list outside its example's time keeps all but the `example_id`.
+    """
+    in_order = [ASKED_AT, col.POSITION, col.EXAMPLE_ID]
+    following = F.lead(ASKED_AT).over(Window.partitionBy(EXAMPLE_KEY).orderBy(*in_order))
+    examples = examples.withColumn(NEXT_ASKED_AT, following)
+    openings = examples.select(
+        F.col(EXAMPLE_KEY).alias(ID),
+        F.col(ASKED_AT).alias(DETAIL),
+        F.lit(False).alias(IS_LIST),
+        F.struct(*examples.columns).alias(_EXAMPLE),
+    )
+    order = [DETAIL, IS_LIST, *(F.col(_EXAMPLE)[name] for name in in_order)]
+    so_far = Window.orderBy(*order).rowsBetween(Window.unboundedPreceding, Window.currentRow)
+    # Lists from before the first example are in its turn too.
+    turn = F.greatest(F.count(_EXAMPLE).over(so_far.partitionBy(ID)), F.lit(1))
+    own_turn = so_far.partitionBy(ID, _TURN).orderBy(F.col(_EXAMPLE).isNull())
+    no_example = F.lit(None).cast(openings.schema[_EXAMPLE].dataType)
+    turns = union([lists.withColumn(_EXAMPLE, no_example), openings]).withColumn(_TURN, turn)
+    turns = turns.withColumn(_EXAMPLE, F.first(_EXAMPLE).over(own_turn))
+    joined = turns.select(*lists.columns, f"{_EXAMPLE}.*")
+    is_in_time = F.col(DETAIL) < F.col(ex.ANSWERED_AT)
+    if not key.is_request:
+        is_in_time &= F.col(DETAIL) >= F.col(ASKED_AT)
+    is_opening = ~F.col(IS_LIST) & F.col(col.IS_BAD).isNull()
+    answered = F.when(is_opening | (F.col(IS_LIST) & is_in_time), F.col(col.EXAMPLE_ID))
+    return joined.withColumn(col.EXAMPLE_ID, answered)
+
+
+def _has_long_prefixes(examples: DataFrame) -> bool:
+    if NAMED[col.PREFIX] not in examples.columns:
+        return False
+    return examples.agg(F.avg(F.size(NAMED[col.PREFIX]))).collect()[0][0] > _LONG_PREFIX
+
+
+def _with_item_numbers(items: Items, names: Sequence[str], rows: pa.Table) -> pa.Table:
+    numbered = {}
+    for name in names:
+        raw = ragged.whole(rows[name])
+        if pa.types.is_list(raw.type):
+            numbered[name] = ragged.nest(items.named(raw.flatten()), ragged.lengths(raw))
+        else:
+            numbered[name] = items.named(raw)
+    return ragged.with_columns(rows, numbered)

@@ -1,0 +1,178 @@
+"""What the join leaves: each run's stored ranks, and all runs' ranks beside the examples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.names import Names
+from sessrec_spark.core.spelling import setting
+from sessrec_spark.engine.materialising import materialise
+from sessrec_spark.evaluation import join
+from sessrec_spark.evaluation.checks.alignment import EVIDENCE, evidence_of
+from sessrec_spark.evaluation.checks.audit import Audit, audit_of, missing_examples, unknown_lists
+from sessrec_spark.evaluation.checks.clocks import TIMING, timing_of
+from sessrec_spark.evaluation.dataset_truth import DatasetTruth
+from sessrec_spark.evaluation.examples import SHOWN_ITEMS, Examples
+from sessrec_spark.evaluation.exposure import TOP, Exposure, measure_exposure
+from sessrec_spark.evaluation.run_lists import RunLists
+from sessrec_spark.evaluation.target_ranks import NO_LIST, SEEN
+from sessrec_spark.evaluation.truth import Truth
+from sessrec_spark.metrics.estimates import Estimate
+from sessrec_spark.metrics.ranks import RANKS, REST_RANKS
+from sessrec_spark.metrics.segments import Segment
+from sessrec_spark.metrics.summary import Measure
+from sessrec_spark.predictions.schema import LABEL
+from sessrec_spark.readers.summary import InputSummary
+
+_CHECKED_EXAMPLES = 100_000  # about so many give the evidence for the statistical checks
+_SHOWN_EXAMPLES = 2000  # about so many keep their lists, for a report to show a few
+_TO_SCORE = (col.RANK, col.BEST_RANK, col.WORST_RANK, col.LIST_LENGTH, RANKS, REST_RANKS, SEEN)
+
+
+def column(run: int, name: str) -> str:
+    """Return the name of one run's column among those of all."""
+    return f"run{run}_{name}"
+
+
+@dataclass
+class Run(RunLists):
+    """One file of predictions, joined to the truth: a model, or one seed of it."""
+
+    ranks: DataFrame  # stored, with a row for each example and for each list that is not scored
+    audit: Audit
+    input: InputSummary
+    missing: Names  # examples without a list
+    unknown: Names  # lists for no example
+    exposure: Exposure = field(default_factory=Exposure)  # of the lists that are scored
+    foreign: float = 0  # the share of listed ids that the dataset lacks, exact if above a half
+
+    @property
+    def unasked(self) -> int:
+        """The number of lists that answer no example, where that is normal."""
+        return self.audit.unmatched - self.unknown.count
+
+
+@dataclass(frozen=True)
+class Joined:
+    runs: list[Run]
+    rows: DataFrame  # the examples to score, with every run's columns
+    count: int
+
+
+def without_lists(ranks: DataFrame, lists: RunLists, truth: Truth, examples: int) -> DataFrame:
+    """Replace each list by the little that the checks and the report need of it."""
+    depth, given = max(truth.options.k), ranks.columns
+    is_matched, kept = F.col(join.IS_MATCHED), {}
+    if col.ITEMS in given:
+        is_checked = is_matched & _is_sampled(_CHECKED_EXAMPLES, examples)
+        kept[EVIDENCE] = F.when(is_checked, evidence_of(ranks, depth))
+        if not lists.items.candidates:  # which need every list, for coverage
+            is_matched &= _is_sampled(_SHOWN_EXAMPLES, examples)
+        kept[TOP] = F.when(is_matched, F.slice(col.ITEMS, 1, max(depth, SHOWN_ITEMS)))
+    if lists.found.has_times:
+        kept[TIMING] = timing_of(lists.key)
+    if truth.options.sampled and join.NAMED[col.PREFIX] in given:
+        kept[SEEN] = F.array_size(F.array_distinct(join.NAMED[col.PREFIX]))
+    ranks = ranks.withColumns(kept) if kept else ranks
+    return ranks.drop(col.ITEMS, col.SCORES, *join.WORKING_COLUMNS)
+
+
+def audited(lists: RunLists, ranks: DataFrame, truth: Truth, examples: Examples) -> Run:
+    """Count a run's stored ranks, and refuse its input if a row could not be read."""
+    ks, found = truth.options.k, lists.found
+    # Unless the cut-offs were chosen, short lists make their own length a cut-off.
+    shorter = [1] if truth.options.keeps_every_k(truth.expected.goals) else range(1, min(ks))
+    audit = audit_of(ranks, [*shorter, *ks], found.mixtures())
+    if audit.bad_rows:
+        raise found.first_fault()
+    return Run(
+        **vars(lists),
+        ranks=ranks,
+        audit=audit,
+        input=found.source.account(audit.rows, 0),
+        missing=missing_examples(ranks, audit, lists.key),
+        unknown=unknown_lists(ranks, audit, examples, lists.key),
+    )
+
+
+def side_by_side(truth: Truth, examples: Examples, runs: list[Run]) -> Joined:
+    """Put the runs' ranks beside the examples. A lone run's rows hold the examples' columns."""
+    skips = truth.options.missing == "skip" and any(run.missing for run in runs)
+    rows = examples.frame.drop(col.PREFIX)
+    for number, run in enumerate(runs):
+        scored = run.ranks.where(join.IS_SCORED)
+        if skips:
+            scored = scored.where(F.col(col.LIST_LENGTH) != NO_LIST)
+        own = _own_columns(number, scored.columns, examples.count)
+        if len(runs) == 1:
+            rows = scored.select(*rows.columns, *own)
+        else:
+            rows = scored.select(col.EXAMPLE_ID, *own).join(rows, col.EXAMPLE_ID, "inner")
+    if len(runs) > 1:
+        rows = materialise(rows)
+    count = rows.count() if skips else examples.count
+    if not count:
+        problem = "no example has a prediction from every model"
+        raise InputError(problem, "Check that the files are of this split", truth.info.path)
+    return Joined(runs, rows, count)
+
+
+def add_exposure(run: Run, joined: Joined, truth: Truth) -> None:
+    """Count the items of a run's scored lists, if the truth has a catalog to compare them with."""
+    if not isinstance(truth, DatasetTruth) or TOP not in run.ranks.columns:
+        return
+    # Lists served twice at one instant both count, so that no order of rows decides.
+    lists = run.ranks.where(join.IS_LATEST if run.key.is_timed else join.IS_SCORED)
+    if joined.count < run.audit.examples:
+        lists = lists.join(joined.rows.select(col.EXAMPLE_ID), col.EXAMPLE_ID, "left_semi")
+    assert run.items.candidates
+    run.exposure = measure_exposure(lists, *run.items.candidates, truth.options.k)
+    if 2 * run.exposure.total("unknown") > run.exposure.total("listed"):
+        # Items that are new in the test are no candidates, but their ids are the dataset's.
+        known = run.items.named(truth.dataset.numbering[col.ITEM_ID].combine_chunks())
+        shown = measure_exposure(lists, known, [0] * len(known), truth.options.k)
+        run.foreign = shown.total("unknown") / shown.total("listed")
+
+
+def exposure_figures(run: Run, ks: Sequence[int], examples: int) -> dict[Measure, Estimate]:
+    """Return a run's coverage and popularity over `examples`, where they were counted."""
+    shown, coverage, popularity = run.exposure, {}, {}
+    if not (shown.groups and run.items.candidates):
+        return {}
+    supports = run.items.candidates[1]
+    for k in ks:
+        # A cut-off below those that were counted shows the same items, if no list is longer.
+        if (at := max(k, min(shown.ks))) == k or k >= run.audit.longest_list:
+            coverage[Measure("coverage", k)] = shown.covered(at) / len(supports)
+            mean = shown.mean_support(at) / supports.max() / shown.total("lists")
+            popularity[Measure("popularity", k)] = float(mean)
+    return {name: Estimate(value, examples) for name, value in (coverage | popularity).items()}
+
+
+def with_list_labels(joined: Joined, segments: Sequence[Segment]) -> DataFrame:
+    """Add the segments that are columns of the lists. Several runs' values are put together."""
+    rows = joined.rows
+    for segment in segments:
+        names = [column(run, LABEL + segment.name) for run in range(len(joined.runs))]
+        labels = [F.coalesce(name, F.lit("")) for name in names if name in rows.columns]
+        if not labels:
+            problem = f"neither the truth nor the predictions have a column {segment.name!r}"
+            raise InputError(problem, f"Correct {setting('by')}")
+        rows = rows.withColumn(segment.column, F.concat_ws(" / ", *labels))
+    return rows
+
+
+def _own_columns(run: int, names: Sequence[str], examples: int) -> list[Column]:
+    own = {name: F.col(name) for name in names if name in _TO_SCORE or name.startswith(LABEL)}
+    if TOP in names:
+        own[TOP] = F.when(_is_sampled(_SHOWN_EXAMPLES, examples), F.slice(TOP, 1, SHOWN_ITEMS))
+    return [values.alias(column(run, name)) for name, values in own.items()]
+
+
+def _is_sampled(size: int, examples: int) -> Column:
+    """Choose about `size` examples by their ids alone, so that every run has the same ones."""
+    return F.xxhash64(col.EXAMPLE_ID) % (examples // size + 1) == 0
