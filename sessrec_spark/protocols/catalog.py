@@ -11,7 +11,6 @@ from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.datasets.sessions import ITEMS
 from sessrec_spark.engine.tasks import collect
-from sessrec_spark.protocols.session_frames import as_frame
 
 MAX_ITEMS = 20_000_000
 _FIRST_SEEN = "first_seen"
@@ -19,8 +18,6 @@ _FIRST_SEEN = "first_seen"
 
 def catalog(sessions: DataFrame) -> pa.Table:
     """Return the `items/` table of numbered sessions, in the order of first appearance."""
-    if not hasattr(sessions, "sparkSession"):  # a bridge for the filters
-        sessions = as_frame(sessions).withColumn(col.SESSION_INDEX, F.lit(0))
     clicks = sessions.select(
         col.SESSION_INDEX, F.posexplode(ITEMS).alias(col.POSITION, col.ITEM_ID)
     )

@@ -2,75 +2,79 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.spelling import setting, spell
-from sessrec_spark.core.tally import Additive
 from sessrec_spark.datasets import sessions as ses
-from sessrec_spark.engine.blocks import Block, Blocks
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.times import DAY, NEVER, show_time
-from sessrec_spark.readers.summary import by_day, counted
+from sessrec_spark.readers.summary import counted
 
 ODD_GAP_DAYS, FAR_GAP_DAYS = 7, 90
 _DAYS_FOR_A_RHYTHM = 5  # in a shorter log, a gap up to a weekend says nothing
 
 
-@dataclass(frozen=True)
-class ClicksPerDay(Additive):
-    clicks: Counter[int] = field(default_factory=Counter)  # by days since 1970
-
-    @classmethod
-    def of(cls, times: Integers) -> "ClicksPerDay":
-        return cls(by_day(times))
-
-    def usual_span(self, gap_days: int, *, strays: bool = False) -> tuple[int, int]:
-        """Return the times, from and until, outside which clicks are far off.
-
-        With `strays`, a short gap counts too, if under a tenth of a usual day's clicks follow it.
-        """
-        days = sorted(self.clicks)
-        if not days:
-            return -NEVER, NEVER
-        running = np.cumsum([self.clicks[day] for day in days])
-        middle = int(np.searchsorted(running, running[-1] / 2))
-        first = self._last_usual(days[middle::-1], gap_days, strays)
-        last = self._last_usual(days[middle:], gap_days, strays)
-        return -NEVER if first is None else first * DAY, NEVER if last is None else (last + 1) * DAY
-
-    def _last_usual(self, outward: Sequence[int], gap_days: int, strays: bool) -> int | None:
-        """The day before a gap ten times as long as any before it, if few clicks lie beyond."""
-        clicks, longest = self.clicks.total(), 0
-        beyond = sum(self.clicks[day] for day in outward)
-        counts = np.sort(list(self.clicks.values()))
-        usual = counts[np.searchsorted(np.cumsum(counts), clicks / 2)]  # the median click's day
-        for day, following in pairwise(outward):
-            gap, beyond = abs(following - day), beyond - self.clicks[day]
-            are_strays = strays and beyond < min(usual / 10, clicks / 20)
-            one_in = 10 if gap > 2 * len(counts) else 100
-            are_few = are_strays or beyond <= clicks / (3 if gap > 365 else one_in)
-            if are_strays and gap > max(longest, 1 if len(counts) >= _DAYS_FOR_A_RHYTHM else 3):
-                return day
-            if are_few and gap > max(gap_days, 10 * longest):
-                return day
-            longest = max(longest, gap)
-        return None
+def clicks_per_day(sessions: DataFrame) -> Counter[int]:
+    """Count the sessions' clicks by days since 1970."""
+    time = F.col(col.TIME)
+    day = ((time - F.pmod(time, F.lit(DAY))) / DAY).cast("long").alias("day")
+    clicks = sessions.select(F.explode(ses.TIMES).alias(col.TIME))
+    return Counter(dict(clicks.select(day).groupBy("day").count().collect()))
 
 
-def check(sessions: Blocks, days: ClicksPerDay, protocol: Protocol, source: str) -> list[str]:
+def usual_span(by_day: Counter[int], gap_days: int, *, strays: bool = False) -> tuple[int, int]:
+    """Return the times, from and until, outside which clicks are far off.
+
+    With `strays`, a short gap counts too, if under a tenth of a usual day's clicks follow it.
+    """
+    days = sorted(by_day)
+    if not days:
+        return -NEVER, NEVER
+    running = np.cumsum([by_day[day] for day in days])
+    middle = int(np.searchsorted(running, running[-1] / 2))
+    first = _last_usual(by_day, days[middle::-1], gap_days, strays)
+    last = _last_usual(by_day, days[middle:], gap_days, strays)
+    return -NEVER if first is None else first * DAY, NEVER if last is None else (last + 1) * DAY
+
+
+def _last_usual(
+    by_day: Counter[int], outward: Sequence[int], gap_days: int, strays: bool
+) -> int | None:
+    """Return the day before a gap ten times as long as the earlier ones, if few clicks follow."""
+    clicks, longest = by_day.total(), 0
+    beyond = sum(by_day[day] for day in outward)
+    counts = np.sort(list(by_day.values()))
+    usual = counts[np.searchsorted(np.cumsum(counts), clicks / 2)]  # the median click's day
+    for day, following in pairwise(outward):
+        gap, beyond = abs(following - day), beyond - by_day[day]
+        are_strays = strays and beyond < min(usual / 10, clicks / 20)
+        one_in = 10 if gap > 2 * len(counts) else 100
+        are_few = are_strays or beyond <= clicks / (3 if gap > 365 else one_in)
+        if are_strays and gap > max(longest, 1 if len(counts) >= _DAYS_FOR_A_RHYTHM else 3):
+            return day
+        if are_few and gap > max(gap_days, 10 * longest):
+            return day
+        longest = max(longest, gap)
+    return None
+
+
+def check(sessions: DataFrame, days: Counter[int], protocol: Protocol, source: str) -> list[str]:
     """Refuse far-off times at the end of the log that the split counts from. Warn of others."""
     if protocol.filter.far_off_times == "keep":
         return []
     drop = setting("settings.filter.far_off_times", "drop")
     keep = setting("settings.filter.far_off_times", "keep")
-    far, odd, notes = days.usual_span(FAR_GAP_DAYS), days.usual_span(ODD_GAP_DAYS, strays=True), []
+    far, odd, notes = (
+        usual_span(days, FAR_GAP_DAYS),
+        usual_span(days, ODD_GAP_DAYS, strays=True),
+        [],
+    )
     for end, far_bound, odd_bound in zip(("start", "end"), far, odd, strict=True):
         is_anchor = end == protocol.split.counts_from
         bound = odd_bound if is_anchor else far_bound
@@ -92,17 +96,11 @@ def check(sessions: Blocks, days: ClicksPerDay, protocol: Protocol, source: str)
     return notes
 
 
-def _beyond(sessions: Blocks, bound: int, *, is_late: bool) -> tuple[int, int, str]:
-    """How many clicks lie beyond `bound`, and the farthest one's time and session."""
-
-    def find(block: Block) -> tuple[int, list[tuple[int, str]]]:
-        times = ses.times(block.rows)
-        found = np.flatnonzero(times >= bound if is_late else times < bound)
-        owners = ragged.owners(ses.lengths(block.rows))[found]
-        names = map(str, block.rows[col.SESSION_ID].take(owners).to_pylist())
-        pairs = sorted(zip(times[found].tolist(), names, strict=True), reverse=is_late)
-        return len(found), pairs[:1]
-
-    parts = sessions.collect(find)
-    time, session = (max if is_late else min)(pair for _, pairs in parts for pair in pairs)
-    return sum(count for count, _ in parts), time, session
+def _beyond(sessions: DataFrame, bound: int, *, is_late: bool) -> tuple[int, int, str]:
+    """Return how many clicks lie beyond `bound`, and the farthest one's time and session."""
+    name, time = F.col(col.SESSION_ID).cast("string").alias(col.SESSION_ID), F.col(col.TIME)
+    clicks = sessions.select(F.explode(ses.TIMES).alias(col.TIME), name)
+    beyond = clicks.where(time >= bound if is_late else time < bound)
+    farthest = (F.max if is_late else F.min)(F.struct(col.TIME, col.SESSION_ID))
+    [[count, click]] = beyond.agg(F.count("*"), farthest).collect()
+    return count, *click

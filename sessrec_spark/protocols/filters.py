@@ -1,94 +1,76 @@
 """Dropping duplicates, bots, repeats, short and long sessions, and rare items."""
 
-from collections import Counter
-from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
-from sessrec_spark.core.tally import Additive, Tally
 from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.datasets.sessions import ITEMS, keep_clicks, keep_first, keep_sessions, lengths
-from sessrec_spark.protocols.catalog import catalog
-from sessrec_spark.protocols.definition import Filter
-from sessrec_spark.protocols.steps import Sessions
-from sessrec_spark.protocols.times import SECOND
-from sessrec_spark.readers.summary import by_day
+from sessrec_spark.protocols.catalog import collect_items
+from sessrec_spark.protocols.definition import Filter, Protocol
+from sessrec_spark.protocols.steps import SessionStep
+from sessrec_spark.protocols.times import DAY, SECOND
 
-_ROUNDS_PER_CACHE = 4
-
-
-@dataclass(frozen=True)
-class Duplicates(Additive):
-    by_day: Counter[int] = field(default_factory=Counter)  # dropped or not
-
-    @classmethod
-    def of(cls, sessions: pa.Table, is_duplicate: ragged.Mask) -> "Duplicates":
-        return cls(by_day(ses.times(sessions)[is_duplicate]))
+DROP_DUPLICATES = "Drop duplicate rows"
+DUPLICATE_DAYS = "duplicate_days"  # lists the day of each row that this step found in a session
 
 
-@dataclass(frozen=True)
-class Precision(Additive):
-    clicks: int = 0
-    off_the_minute: int = 0
-
-    @classmethod
-    def of(cls, sessions: pa.Table) -> "Precision":
-        times = ses.times(sessions)
-        return cls(len(times), int(np.count_nonzero(times % (60 * SECOND))))
-
-    @property
-    def is_coarse(self) -> bool:
-        """Whether times are whole minutes, so that a person's repeated click looks like a copy."""
-        return self.off_the_minute < self.clicks / 100
-
-
-def drop_noise(sessions: Sessions, rules: Filter, *, drop_duplicates: bool) -> Sessions:
-    """Drop duplicate rows, sessions too fast for a person, and repeats."""
-
-    def copies(rows: pa.Table) -> ragged.Mask:
-        return ties(rows, with_kept=rules.duplicates == "auto")[1]
-
-    if drop_duplicates:
-        sessions = sessions.count(
-            lambda rows: Tally(Duplicates.of(rows, copies(rows)), Precision.of(rows))
-        )
-        sessions = sessions.step(
-            "Drop duplicate rows", lambda rows: keep_clicks(rows, ~copies(rows))
-        )
+def noise_steps(protocol: Protocol, *, keeps_copies: bool) -> list[SessionStep]:
+    """Return the steps that drop duplicate rows, sessions too fast for a person, and repeats."""
+    rules, steps = protocol.filter, []
+    if rules.duplicates != "keep" and protocol.reader.has_times:
+        change = partial(_without_duplicates, rules=rules, only_counts=keeps_copies)
+        steps.append(SessionStep(DROP_DUPLICATES, change))
     if (rate := rules.max_clicks_per_minute) is not None:
         name = f"Drop sessions with over {rate:g} clicks a minute"
-        sessions = sessions.step(name, lambda rows: keep_sessions(rows, _rates(rows) <= rate))
-    return _drop_repeats(sessions, rules)
+        steps.append(SessionStep(name, lambda rows: keep_sessions(rows, _rates(rows) <= rate)))
+    return steps + _repeat_steps(rules)
 
 
-def drop_sparse(sessions: Sessions, rules: Filter) -> Sessions:
-    """Rare items, then sessions that became short: once, as published, or to a fixed point."""
-    rounds = 0
-    while rules.min_item_clicks > 1:
-        items = catalog(sessions.blocks)
-        rare = items.filter(pc.less(items[col.SUPPORT], rules.min_item_clicks))[col.ITEM_ID]
-        if rounds and not len(rare):
-            return sessions
-        name = f"Drop items with under {rules.min_item_clicks} clicks"
-        sessions = sessions.step(name, partial(_without_items, items=ragged.whole(rare)))
-        sessions = _drop_repeats(sessions, rules) if rules.recheck_repeats else sessions
-        sessions = _limit_length(drop_short(sessions, rules.min_session_clicks), rules)
-        if not rules.fixed_point:
-            return sessions
-        rounds += 1
-        if rounds % _ROUNDS_PER_CACHE == 0:
-            sessions = sessions.cache()
-    return _limit_length(sessions, rules)
+def rare_items(sessions: DataFrame, rules: Filter) -> pa.Array:
+    """Return the items that have fewer clicks than the rules ask for."""
+    supports = sessions.select(F.explode(ITEMS).alias(col.ITEM_ID)).groupBy(col.ITEM_ID).count()
+    rare = supports.where(F.col("count") < rules.min_item_clicks).select(col.ITEM_ID)
+    return ragged.whole(collect_items(rare)[col.ITEM_ID])
+
+
+def rare_item_steps(rare: pa.Array, rules: Filter) -> list[SessionStep]:
+    """Return the steps that drop these items, then repeats, and short and long sessions."""
+    name = f"Drop items with under {rules.min_item_clicks} clicks"
+    repeats = _repeat_steps(rules) if rules.recheck_repeats else []
+    step = SessionStep(name, partial(_without_items, items=rare))
+    return [step, *repeats, *short_steps(rules), *long_steps(rules)]
+
+
+def short_steps(rules: Filter) -> list[SessionStep]:
+    if (minimum := rules.min_session_clicks) == 1:
+        return []
+    name = f"Drop sessions with under {minimum} clicks"
+    return [SessionStep(name, lambda rows: keep_sessions(rows, lengths(rows) >= minimum))]
+
+
+def long_steps(rules: Filter) -> list[SessionStep]:
+    limit = rules.max_session_clicks
+    if rules.long_sessions == "drop":
+        name = f"Drop sessions with over {limit} clicks"
+        return [SessionStep(name, lambda rows: keep_sessions(rows, lengths(rows) <= limit))]
+    return [truncation(limit)] if rules.long_sessions == "truncate" else []
+
+
+def truncation(limit: int) -> SessionStep:
+    name = f"Keep the first {limit} clicks of a session"
+    return SessionStep(name, lambda rows: keep_first(rows, np.minimum(lengths(rows), limit)))
 
 
 def ties(sessions: pa.Table, *, with_kept: bool = False) -> tuple[ragged.Mask, ragged.Mask]:
-    """For each click: whether an earlier one of its session has its time, and its item too.
+    """Return for each click whether an earlier one of its session has its time, and its item too.
 
     With `with_kept`, a duplicate must also agree in the kept columns.
     """
@@ -108,39 +90,36 @@ def ties(sessions: pa.Table, *, with_kept: bool = False) -> tuple[ragged.Mask, r
     return is_tied, is_duplicate
 
 
-def drop_short(sessions: Sessions, minimum: int) -> Sessions:
-    if minimum == 1:
-        return sessions
-    name = f"Drop sessions with under {minimum} clicks"
-    return sessions.step(name, lambda rows: keep_sessions(rows, lengths(rows) >= minimum))
+def days_of(sessions: pa.Table, is_chosen: ragged.Mask) -> pa.LargeListArray:
+    """List the days of each session's chosen clicks. The steps take no large list for clicks."""
+    offsets = ragged.offsets(ragged.count_each(is_chosen, lengths(sessions)))
+    return pa.LargeListArray.from_arrays(offsets, ses.times(sessions)[is_chosen] // DAY)
 
 
-def truncate(sessions: Sessions, limit: int) -> Sessions:
-    name = f"Keep the first {limit} clicks of a session"
-    return sessions.step(name, lambda rows: keep_first(rows, np.minimum(lengths(rows), limit)))
+def time_ranges(sessions: pa.Table) -> tuple[ragged.Integers, ragged.Integers]:
+    """Return the time of each session's earliest click, and of its latest."""
+    times, firsts = ses.times(sessions), ragged.offsets(lengths(sessions))[:-1]
+    return np.minimum.reduceat(times, firsts), np.maximum.reduceat(times, firsts)
 
 
-def _drop_repeats(sessions: Sessions, rules: Filter) -> Sessions:
+def _without_duplicates(sessions: pa.Table, rules: Filter, *, only_counts: bool) -> pa.Table:
+    _, is_duplicate = ties(sessions, with_kept=rules.duplicates == "auto")
+    marked = ses.with_column(sessions, DUPLICATE_DAYS, days_of(sessions, is_duplicate))
+    return marked if only_counts else keep_clicks(marked, ~is_duplicate)
+
+
+def _repeat_steps(rules: Filter) -> list[SessionStep]:
     if rules.repeats == "drop-consecutive":
-        return sessions.step("Drop clicks that repeat the one before", _without_consecutive)
+        return [SessionStep("Drop clicks that repeat the one before", _without_consecutive)]
     if rules.repeats == "drop-all":
-        return sessions.step("Drop clicks that repeat an earlier one", _first_copies)
-    return sessions
+        return [SessionStep("Drop clicks that repeat an earlier one", _first_copies)]
+    return []
 
 
 def _rates(sessions: pa.Table) -> ragged.Floats:
-    """Clicks a minute. A session counts as a minute at least, so that a double click is no bot."""
-    times, firsts = ses.times(sessions), ragged.offsets(lengths(sessions))[:-1]
-    duration = np.maximum.reduceat(times, firsts) - np.minimum.reduceat(times, firsts)
-    return lengths(sessions) / np.maximum(duration / (60 * SECOND), 1)
-
-
-def _limit_length(sessions: Sessions, rules: Filter) -> Sessions:
-    limit = rules.max_session_clicks
-    if rules.long_sessions == "drop":
-        name = f"Drop sessions with over {limit} clicks"
-        return sessions.step(name, lambda rows: keep_sessions(rows, lengths(rows) <= limit))
-    return truncate(sessions, limit) if rules.long_sessions == "truncate" else sessions
+    """Return clicks a minute. A session lasts a minute at least, so a double click is no bot."""
+    start, end = time_ranges(sessions)
+    return lengths(sessions) / np.maximum((end - start) / (60 * SECOND), 1)
 
 
 def _without_items(sessions: pa.Table, items: pa.Array) -> pa.Table:

@@ -2,29 +2,31 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import pandas as pd
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.core.tally import Tally
 from sessrec_spark.datasets.manifest import Manifest, Step
 from sessrec_spark.datasets.sessions import EVENT
-from sessrec_spark.engine.block_files import write_blocks
-from sessrec_spark.engine.blocks import Block, Blocks
+from sessrec_spark.engine.parquet import write_parquet
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.protocols.definition import EmptyTest, Protocol
-from sessrec_spark.readers.click_log import Log
+from sessrec_spark.protocols.far_times import ODD_GAP_DAYS, usual_span
+from sessrec_spark.protocols.times import DAY
+from sessrec_spark.readers.click_log import Log, StoredLog, count_records, rows_by_day
+from sessrec_spark.readers.click_runs import SIZE, START, column
+from sessrec_spark.readers.clicks import BAD, CLICK, FATE, IS_WHOLE_MINUTE, UTC_DAY, session_fates
 from sessrec_spark.readers.listing import EmptyWindow
 from sessrec_spark.readers.log_format import LogFormat
 from sessrec_spark.readers.log_layout import assumed_columns
 from sessrec_spark.readers.logs import open_log
-from sessrec_spark.readers.sources import BAD_ROWS, RowCounts
 from sessrec_spark.readers.summary import InputSummary
 from sessrec_spark.storage.files import join
 
@@ -37,26 +39,8 @@ _NO_FILE_ORDER = (
 _AFTER_THE_CLICKS = 2**62  # in file order
 
 
-@dataclass(frozen=True)
-class Counted:
-    """A log that has been read, with the tally of its rows."""
-
-    log: Log
-    tally: Tally
-
-    def check(self, *, skip_bad_rows: bool) -> None:
-        rows, log = self.tally[RowCounts], self.log
-        if rows.bad and (not skip_bad_rows or rows.bad == rows.records):
-            raise log.first_fault("" if skip_bad_rows else SKIP_THEM)
-        log.summary(self.tally)
-        if not rows.records:
-            raise EmptyTest(
-                "there are no rows of data", "Check that this is the whole log", log.source.path
-            )
-
-
 def open_logs(engine: Engine, raw: Sequence[str] | Any, protocol: Protocol) -> list[Log]:
-    """The log of clicks, and that of purchases if the protocol has one."""
+    """Open the log of clicks, and that of purchases if the protocol has one."""
     if protocol.purchases is None:
         return [_open(engine, raw, protocol.reader, protocol)]
     if not isinstance(raw, list | tuple) or len(raw) != 2:
@@ -89,18 +73,67 @@ def column_notes(log: Log) -> list[str]:
     return [f"The file has no header, so it is read as {', '.join(columns)}."] if columns else []
 
 
-def with_purchases(clicks: Blocks, purchases: Blocks) -> Blocks:
-    """Both as events of one log, whose tally is that of the clicks."""
+def check_rows(stored: StoredLog, *, skip_bad_rows: bool) -> None:
+    """Refuse a log with bad rows, unless they may be skipped, and a log without any rows."""
+    bad, log = stored.rows(BAD), stored.log
+    if bad and (not skip_bad_rows or bad == stored.counts[SIZE].sum()):
+        raise log.first_fault("" if skip_bad_rows else SKIP_THEM)
+    if not stored.summary.rows:
+        remedy = "Check that this is the whole log"
+        raise EmptyTest("there are no rows of data", remedy, log.source.path)
 
-    def as_purchases(block: Block) -> Block:
-        rows = pc.add(block.rows[col.ROW], _AFTER_THE_CLICKS)
-        return Block(ragged.with_columns(_of_type(block.rows, "buy"), {col.ROW: rows}), block.key)
 
-    return clicks.map(lambda rows: _of_type(rows, "click")).union(purchases.transform(as_purchases))
+def used_runs(logs: Sequence[StoredLog], protocol: Protocol) -> tuple[DataFrame, list[Step], bool]:
+    """Return the runs that make sessions, after the steps that need a look at the whole log.
+
+    Also return those of these steps that dropped clicks, and whether the times are whole minutes.
+    """
+    fates = session_fates(protocol.reader)
+    runs, *others = (one.runs.where(F.col(FATE).isin(fates)) for one in logs)
+    runs = _with_purchases(runs, others[0]) if others else runs
+    counts = pd.concat(one.counts[one.counts[FATE].isin(fates)] for one in logs)
+    left = {"Read": _clicks(counts)}
+    if (last_id := protocol.reader.last_session_id) is not None:
+        counts = count_records(runs := _until_session(runs, last_id))
+        left["Stop at the protocol's last session"] = _clicks(counts)
+    if protocol.filter.far_off_times == "drop" and protocol.reader.has_times:
+        start, end = usual_span(rows_by_day(counts), ODD_GAP_DAYS, strays=True)
+        days = start // DAY, end // DAY - 1
+        runs = runs.where(F.col(UTC_DAY).between(*days))
+        counts = counts[counts[UTC_DAY].between(*days)]
+        left["Drop rows with far-off times"] = _clicks(counts)
+    changes = pairwise(left.items())
+    steps = [Step(name=name, clicks=now) for (_, before), (name, now) in changes if now < before]
+    return runs, steps, _clicks(counts[~counts[IS_WHOLE_MINUTE]]) < _clicks(counts) / 100
+
+
+def _clicks(counts: pd.DataFrame) -> int:
+    return int(counts[SIZE][counts[FATE] == CLICK].sum())
+
+
+def _until_session(runs: DataFrame, last_id: int) -> DataFrame:
+    """Keep the rows of the file that come before the first one with a greater session id."""
+    [[stop]] = runs.where(F.col(col.OWNER) > last_id).agg(F.min(START)).collect()
+    if stop is None:
+        return runs
+    size = F.size(F.filter(col.ROW, lambda row: row < stop))
+    lists = [name for name, kind in runs.dtypes if kind.startswith("array")]
+    earlier = runs.where(F.col(START) < stop).withColumn(SIZE, size)
+    return earlier.withColumns({name: F.slice(column(name), 1, SIZE) for name in lists})
+
+
+def _with_purchases(clicks: DataFrame, purchases: DataFrame) -> DataFrame:
+    """Return the runs of both logs as events of one, in which the purchases come last."""
+    later = {
+        EVENT: F.lit("buy"),
+        START: F.col(START) + _AFTER_THE_CLICKS,
+        col.ROW: F.transform(col.ROW, lambda row: row + _AFTER_THE_CLICKS),
+    }
+    return clicks.withColumn(EVENT, F.lit("click")).unionByName(purchases.withColumns(later))
 
 
 def fitted(protocol: Protocol, log: Log, *, stream: bool) -> tuple[Protocol, list[str]]:
-    """The protocol as far as this log can follow it, with a warning if that is not all the way."""
+    """Return the protocol as far as this log can follow it, with a warning if it was changed."""
     source, order = log.source.path, protocol.order
     if not log.format.has_times and (rule := protocol.rule_that_needs_times(stream=stream)):
         problem = f"the log has no times, which {rule} needs"
@@ -128,28 +161,24 @@ def _without_file_order(protocol: Protocol, source: str) -> tuple[Protocol, list
     return protocol.model_copy(update={"order": order}), notes
 
 
-def account_for(logs: Sequence[Counted], stage: str, draft: Manifest) -> None:
+def account_for(logs: Sequence[StoredLog], stage: str, draft: Manifest) -> None:
     """Put the files, rows and warnings of the logs into `draft`, and their bad rows beside it."""
-    first, *others = (one.log.summary(one.tally) for one in logs)
+    first, *others = (one.summary for one in logs)
     draft.input = _both(first, others[0]) if others else first
     draft.steps, dropped = [Step(name="Read the log", clicks=draft.input.rows)], Counter[str]()
     for one in logs:
-        dropped.update(one.log.dropped(one.tally))
-        draft.notes += one.log.notes(one.tally)
-        if one.tally[RowCounts].bad:
-            write_blocks(one.log.bad_rows(), join(stage, SKIPPED), BAD_ROWS)
+        dropped.update(one.dropped)
+        draft.notes += one.notes
+        if one.summary.bad_rows:
+            write_parquet(one.log.bad_rows(), join(stage, SKIPPED))
     for name, rows in dropped.items():
         draft.steps.append(Step(name=name, clicks=draft.steps[-1].clicks - rows))
     if bad_rows := draft.input.bad_rows:
         draft.notes.append(f"{bad_rows:,} bad rows were skipped, and are kept in {SKIPPED}/.")
 
 
-def _of_type(rows: pa.Table, event: str) -> pa.Table:
-    return ragged.with_columns(rows, {EVENT: pa.repeat(event, len(rows))})
-
-
 def _both(clicks: InputSummary, purchases: InputSummary) -> InputSummary:
-    """Days and versions stay those of the clicks."""
+    """Add up the two inputs. The days and the version stay those of the clicks."""
     return replace(
         clicks,
         files=clicks.files + purchases.files,

@@ -1,144 +1,121 @@
 """From a log to its sessions: read, checked and filtered."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from sessrec_spark.core import columns as col
-from sessrec_spark.core import console, ragged
-from sessrec_spark.core.ragged import Mask
-from sessrec_spark.core.tally import Additive, Tally
 from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.datasets.manifest import Step
-from sessrec_spark.engine.blocks import Block, Blocks, total
-from sessrec_spark.protocols import filters, quality
+from sessrec_spark.engine.session import job
+from sessrec_spark.protocols import filters, inputs, quality
 from sessrec_spark.protocols.definition import Protocol
-from sessrec_spark.protocols.far_times import ODD_GAP_DAYS, ClicksPerDay
-from sessrec_spark.protocols.inputs import SKIP_THEM, Counted, check_columns, with_purchases
+from sessrec_spark.protocols.filters import time_ranges
 from sessrec_spark.protocols.repeated_hour import settled
-from sessrec_spark.protocols.sessionize import gather_by_owner, to_sessions, within_row_limit
-from sessrec_spark.protocols.steps import Sessions
-from sessrec_spark.protocols.times import Extent, date_by_last_click
-from sessrec_spark.readers.click_log import Log
-from sessrec_spark.readers.clicks import RepeatedHours
+from sessrec_spark.protocols.sessionize import gather_by_session, to_sessions
+from sessrec_spark.protocols.steps import SessionStep, Trace, run_steps
+from sessrec_spark.protocols.times import Extent
+from sessrec_spark.readers.click_log import Log, StoredLog
+from sessrec_spark.readers.click_runs import RowLimit
 
 
 @dataclass(frozen=True)
-class DroppedRows(Additive):
-    by_step: Counter[str] = field(default_factory=Counter)
+class LogSessions:
+    """A log's sessions before rare items and long sessions are dropped."""
+
+    logs: list[StoredLog]
+    sessions: DataFrame  # stored
+    steps: list[Step]  # those after the reader's own
+    inspected: DataFrame  # the dropped sessions too, with the columns of `quality.inspect`
+    suspects: quality.Suspects
+    repeated_rows: Counter[int]  # by day, whether they were dropped or not
 
 
 @dataclass(frozen=True)
 class Filtered:
-    sessions: Blocks
+    sessions: DataFrame  # stored
     extent: Extent
-    days: ClicksPerDay
     steps: list[Step]
 
 
 def read_sessions(
-    log: Log,
-    protocol: Protocol,
-    purchases: Sequence[Log] = (),
-    *,
-    stream: bool = False,
-    skip_bad_rows: bool = False,
-) -> tuple[Sessions, list[Counted]]:
-    """The log's sessions, checked, and what was counted in each input."""
-    inputs, duplicates = [log, *purchases], protocol.filter.duplicates
-    for one in inputs:
-        check_columns(one)
+    logs: Sequence[Log], protocol: Protocol, *, stream: bool = False, skip_bad_rows: bool = False
+) -> LogSessions:
+    """Read and check a log of clicks, and one of purchases if given. Return their sessions."""
+    for log in logs:
+        inputs.check_columns(log)
         if not skip_bad_rows:
-            one.check_head(SKIP_THEM)
-    read = partial(_read, protocol=protocol, stream=stream)
-    with console.step(f"Reading {log.source.path}"):
-        # Two things are known only once the log is read. Both are rare, so it is then read again.
-        drops = duplicates != "keep" and protocol.reader.has_times
-        sessions, logs = read(inputs, drop_duplicates=drops)
-        tally = logs[0].tally
-        has_repeats = tally[filters.Precision].is_coarse and bool(tally[filters.Duplicates].by_day)
-        keeps_them = duplicates == "auto" and has_repeats
-        if keeps_them or any(one.tally[RepeatedHours].rows for one in logs):
-            inputs = [settled(one.log, one.tally[RepeatedHours].rows) for one in logs]
-            sessions, logs = read(inputs, drop_duplicates=drops and not keeps_them)
-        for counted in logs:
-            counted.check(skip_bad_rows=skip_bad_rows)
-    if protocol.filter.long_sessions == "error" and not stream:
-        quality.refuse_long_sessions(logs[0].tally, protocol, log.source.path)
-    return sessions, logs
+            log.check_head(inputs.SKIP_THEM)
+    rules, source = protocol.filter, logs[0].source.path
+    with job(f"Reading {source}"):
+        stored = [settled(log.read(rules.max_session_clicks)) for log in logs]
+        for one in stored:
+            inputs.check_rows(one, skip_bad_rows=skip_bad_rows)
+        runs, row_steps, is_coarse = inputs.used_runs(stored, protocol)
+    with job("Grouping clicks into sessions"):
+        # Where times are whole minutes, a person's repeated click looks like a copy.
+        keeps_copies = rules.duplicates == "auto" and is_coarse
+        limit = RowLimit(protocol.reader, source, rules.max_session_clicks)
+        group = partial(to_sessions, protocol=protocol, limit=limit, keep_rows=stream)
+        first_steps = [
+            SessionStep("Group into sessions", group),
+            *filters.noise_steps(protocol, keeps_copies=keeps_copies),
+            SessionStep("", partial(quality.inspect, rules=rules)),
+            *filters.short_steps(rules),
+            *_dating_steps(protocol),
+        ]
+        trace = run_steps(gather_by_session(runs, protocol, limit, keep_rows=stream), first_steps)
+        suspects = quality.Suspects.of(trace.rows, protocol)
+        if rules.long_sessions == "error" and not stream:
+            quality.refuse_long_sessions(trace.rows, suspects, protocol, source)
+        steps, repeated = _count_duplicates(trace, suspects, keeps_copies=keeps_copies)
+    return LogSessions(stored, trace.sessions, row_steps + steps, trace.rows, suspects, repeated)
 
 
-def _read(
-    inputs: Sequence[Log], protocol: Protocol, *, stream: bool, drop_duplicates: bool
-) -> tuple[Sessions, list[Counted]]:
-    log, *purchases = inputs
-    limited = partial(within_row_limit, protocol=protocol, source=log.source.path)
-    clicks, others = log.clicks().pipe(limited), []
-    for other in purchases:
-        bought = other.clicks().pipe(limited).cache()
-        clicks, others = with_purchases(clicks, bought), [Counted(other, bought.tally())]
-    grouped = _drop_rows(gather_by_owner(clicks).pipe(limited), protocol)
-    change = partial(to_sessions, protocol=protocol, keep_rows=stream)
-    sessions = Sessions(grouped).step("Group into sessions", change)
-    sessions = filters.drop_noise(sessions, protocol.filter, drop_duplicates=drop_duplicates)
-    sessions = sessions.count(partial(quality.inspect, protocol=protocol))
-    sessions = filters.drop_short(sessions, protocol.filter.min_session_clicks).cache()
-    return sessions, [Counted(log, sessions.blocks.tally()), *others]
+def filter_sessions(read: LogSessions, protocol: Protocol, *, stream: bool = False) -> Filtered:
+    """Drop rare items, then short and long sessions: once, as published, or to a fixed point."""
+    rules, sessions, steps = protocol.filter, read.sessions, list(read.steps)
 
+    def apply(frame: DataFrame, some: list[SessionStep]) -> DataFrame:
+        trace = run_steps(frame, some + _dating_steps(protocol))
+        steps.extend(trace.steps)
+        return trace.sessions
 
-def filter_sessions(sessions: Sessions, protocol: Protocol, *, stream: bool = False) -> Filtered:
-    sessions = filters.drop_sparse(sessions, protocol.filter)
+    pending = filters.long_steps(rules)
+    if rules.min_item_clicks > 1:
+        pending = filters.rare_item_steps(filters.rare_items(sessions, rules), rules)
+        while rules.fixed_point and pending:
+            rare = filters.rare_items(sessions := apply(sessions, pending), rules)
+            pending = filters.rare_item_steps(rare, rules) if len(rare) else []
     if stream:
-        sessions = filters.truncate(sessions, protocol.stream.max_session_clicks)
-    if protocol.split.session_date == "last-click":
-        sessions = sessions.map(date_by_last_click)
-    if protocol.reader.has_times:
-        sessions = sessions.count(lambda rows: Tally(ClicksPerDay.of(ses.times(rows))))
-    blocks = sessions.count(lambda rows: Tally(Extent.of(rows))).blocks.cache()
-    steps = sessions.steps(tally := blocks.tally())
-    left = steps[0].clicks
-    for name, rows in sorted(tally[DroppedRows].by_step.items()):  # the later step first
-        steps.insert(0, Step(name=name, clicks=left))
-        left += rows
-    return Filtered(blocks, tally[Extent], tally[ClicksPerDay], steps)
+        pending.append(filters.truncation(protocol.stream.max_session_clicks))
+    if pending:
+        sessions = apply(sessions, pending)
+    return Filtered(sessions, Extent.of_frame(sessions), steps)
 
 
-def _drop_rows(clicks: Blocks, protocol: Protocol) -> Blocks:
-    """The two steps that need a look at the whole log before there are sessions."""
-    if (last_id := protocol.reader.last_session_id) is not None:
-        clicks = clicks.cache()
-        stop = min(clicks.collect(lambda block: _first_row_beyond(block.rows, last_id)))
-        name = "Stop at the protocol's last session"
-        clicks = _keep_rows(clicks, name, lambda rows: rows[col.ROW].to_numpy() < stop)
-    if protocol.filter.far_off_times == "drop":
-        clicks = clicks.cache()
-        days = total(clicks.collect(lambda b: Tally(ClicksPerDay.of(b.rows[col.TIME].to_numpy()))))
-        start, end = days[ClicksPerDay].usual_span(ODD_GAP_DAYS, strays=True)
-
-        def is_usual(rows: pa.Table) -> Mask:
-            times = rows[col.TIME].to_numpy()
-            return (start <= times) & (times < end)
-
-        clicks = _keep_rows(clicks, "Drop rows with far-off times", is_usual)
-    return clicks
+def _dating_steps(protocol: Protocol) -> list[SessionStep]:
+    if protocol.split.session_date != "last-click" or not protocol.reader.has_times:
+        return []
+    return [SessionStep("", lambda rows: ses.with_column(rows, ses.DATE, time_ranges(rows)[1]))]
 
 
-def _first_row_beyond(clicks: pa.Table, last_session_id: int) -> int:
-    rows = clicks[col.ROW].filter(pc.greater(clicks[col.OWNER], last_session_id))
-    return int(rows.to_numpy().min(initial=np.iinfo(np.int64).max))
+def _count_duplicates(
+    trace: Trace, suspects: quality.Suspects, *, keeps_copies: bool
+) -> tuple[list[Step], Counter[int]]:
+    """Return the steps that took place, and the number of duplicate rows on each day."""
+    left = _count_days(trace.rows, quality.COPY_DAYS) if suspects.copies else Counter()
+    if filters.DUPLICATE_DAYS not in trace.rows.columns:
+        return trace.steps, left
+    found = _count_days(trace.rows, filters.DUPLICATE_DAYS)
+    if found and keeps_copies:
+        return [step for step in trace.steps if step.name != filters.DROP_DUPLICATES], left
+    return trace.steps, left + found
 
 
-def _keep_rows(clicks: Blocks, step: str, choose: Callable[[pa.Table], Mask]) -> Blocks:
-    def apply(block: Block) -> Block:
-        is_dropped = ~(keep := choose(block.rows))
-        if col.IS_CLICK in block.rows.column_names:  # the reader has counted the other events
-            is_dropped &= ragged.as_mask(block.rows[col.IS_CLICK])
-        dropped = DroppedRows(+Counter({step: int(is_dropped.sum())}))
-        return Block(block.rows.filter(keep), block.key, block.tally + Tally(dropped))
-
-    return clicks.transform(apply)
+def _count_days(rows: DataFrame, lists: str) -> Counter[int]:
+    days = rows.select(F.explode(lists).alias("day")).groupBy("day").count()
+    return Counter(dict(days.collect()))

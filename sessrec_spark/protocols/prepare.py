@@ -7,15 +7,13 @@ from typing import Any
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.core.tally import Tally
 from sessrec_spark.datasets.manifest import Counts, Manifest, Step, Terms, write_manifest
 from sessrec_spark.datasets.published import published_splits
-from sessrec_spark.engine.session import Engine
+from sessrec_spark.engine.session import Engine, job
 from sessrec_spark.protocols import far_times, inputs, pipeline, quality
 from sessrec_spark.protocols.definition import EmptyTest, Protocol
-from sessrec_spark.protocols.filters import Duplicates
 from sessrec_spark.protocols.library import builtin, honestly_named
-from sessrec_spark.protocols.pipeline import Filtered
+from sessrec_spark.protocols.pipeline import Filtered, LogSessions
 from sessrec_spark.protocols.saving import write_split
 from sessrec_spark.protocols.splits import split_at
 from sessrec_spark.protocols.splitters.base import Cut
@@ -51,19 +49,10 @@ def prepare(
     paths = [path for log in logs for path in log.inputs]
     with staged_output(engine.storage, out, "dataset", overwrite=overwrite, inputs=paths) as stage:
         engine.work_beside(stage)
-        sessions, counted = pipeline.read_sessions(
-            logs[0], protocol, logs[1:], stream=stream, skip_bad_rows=skip_bad_rows
-        )
-        inputs.account_for(counted, stage, draft)
-        quality.refuse_twin_ids(sessions.blocks, counted[0].tally, protocol, logs[0].source.path)
-        with console.step("Filtering sessions"):
-            filtered = pipeline.filter_sessions(sessions, protocol, stream=stream)
-        _describe(draft, filtered, counted[0].tally, protocol)
-        _refuse_mistakes(filtered, counted[0], protocol)
-        if not stream:
-            draft.notes += far_times.check(
-                filtered.sessions, filtered.days, protocol, logs[0].source.path
-            )
+        read = pipeline.read_sessions(logs, protocol, stream=stream, skip_bad_rows=skip_bad_rows)
+        with job("Filtering sessions"):
+            inputs.account_for(read.logs, stage, draft)
+            filtered = _filter_and_check(read, protocol, draft, stream=stream)
         write = write_stream if stream else _write_splits
         manifest = write(engine, stage, filtered, protocol, draft)
         write_manifest(engine.storage, stage, manifest)
@@ -90,22 +79,26 @@ def draft_manifest(protocol: Protocol, sources: Sequence[str]) -> Manifest:
     )
 
 
-def _describe(draft: Manifest, filtered: Filtered, read: Tally, protocol: Protocol) -> None:
-    """Complete the draft with what reading and filtering found, and refuse an empty result."""
+def _filter_and_check(
+    read: LogSessions, protocol: Protocol, draft: Manifest, *, stream: bool
+) -> Filtered:
+    """Filter the sessions, refuse likely mistakes, and complete the draft with what was found."""
+    log, suspects, source = read.logs[0].log, read.suspects, read.logs[0].log.source.path
+    quality.refuse_twin_ids(read.sessions, suspects, protocol, source)
+    filtered = pipeline.filter_sessions(read, protocol, stream=stream)
     draft.steps = with_drops(draft.steps + filtered.steps)
     if not filtered.extent.examples:
         raise _nothing_left(EmptyTest, "no session of two clicks is left", draft.steps, draft)
-    suspects, repeated = read[quality.SuspectClicks], read[Duplicates].by_day
-    draft.repeated_rows, draft.tied_times = repeated.total(), suspects.ties
-    draft.repeated_per_day, draft.clicks_per_day = by_date(repeated), by_date(filtered.days.clicks)
-    draft.notes += quality.notes(suspects, protocol.order)
-
-
-def _refuse_mistakes(filtered: Filtered, read: inputs.Counted, protocol: Protocol) -> None:
-    source, suspects = read.log.source.path, read.tally[quality.SuspectClicks]
-    quality.refuse_times_in_1970(filtered.extent, read.log, protocol)
-    quality.refuse_spanning_session(read.tally[quality.Durations], protocol, source)
-    quality.refuse_doubled_days(suspects, protocol, source)
+    quality.refuse_times_in_1970(filtered.extent, log, protocol)
+    quality.refuse_spanning_session(read.inspected, suspects, protocol, source)
+    quality.refuse_doubled_days(read.inspected, suspects, protocol, source)
+    days = far_times.clicks_per_day(filtered.sessions) if protocol.reader.has_times else Counter()
+    draft.repeated_rows, draft.tied_times = read.repeated_rows.total(), suspects.ties
+    draft.repeated_per_day, draft.clicks_per_day = by_date(read.repeated_rows), by_date(days)
+    draft.notes += quality.notes(suspects.copies, suspects.ties, protocol.order)
+    if not stream:
+        draft.notes += far_times.check(filtered.sessions, days, protocol, source)
+    return filtered
 
 
 def _write_splits(

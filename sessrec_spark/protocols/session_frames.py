@@ -4,7 +4,6 @@ Its columns are those of `datasets.sessions`, whose functions do the like on Arr
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
@@ -93,11 +92,3 @@ def rows_at(rows: DataFrame, places: Sequence[int]) -> list[Row]:
     """Return the rows that would be at these places, were `rows` sorted by all its columns."""
     placed = running_sums(rows, rows.columns, {_PLACE: F.lit(1)})  # equal rows may come any way
     return sorted(placed.where(F.col(_PLACE).isin(*places)).drop(_PLACE).collect())
-
-
-def as_frame(sessions: Any) -> DataFrame:
-    """A bridge from blocks of sessions, until the filters give a DataFrame."""
-    if hasattr(sessions, "sparkSession"):
-        return sessions
-    schema = sessions.collect(lambda block: block.rows.schema)[0]
-    return materialise(sessions.to_frame(lambda block: [block.rows], schema))

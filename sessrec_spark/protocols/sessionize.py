@@ -1,106 +1,95 @@
-"""From a block of clicks to a block of sessions. All of an owner's clicks are in the block."""
+"""From a log's runs to its sessions, across the one shuffle of the clicks."""
 
-from collections import Counter
-from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
-from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.ragged import Integers
-from sessrec_spark.core.spelling import setting
-from sessrec_spark.datasets.fingerprint import xxhash64
-from sessrec_spark.datasets.sessions import (
-    DATE,
-    EVENT,
-    FIRST_ROW,
-    ITEMS,
-    KEPT,
-    ROWS,
-    TIMES,
-    with_column,
-)
-from sessrec_spark.engine.blocks import MAX_KEYS, Block, Blocks
+from sessrec_spark.datasets.sessions import DATE, EVENT, FIRST_ROW, ITEMS, KEPT, ROWS, TIMES
 from sessrec_spark.protocols.definition import Protocol
+from sessrec_spark.protocols.steps import map_sessions
 from sessrec_spark.protocols.times import SECOND
-from sessrec_spark.readers.log_format import LogFormat
+from sessrec_spark.readers.click_runs import PART, START, RowLimit, column, nested, unnested
+from sessrec_spark.readers.clicks import CLICK, FATE
 
-MAX_OWNER_ROWS = 1_000_000  # of a session or user, all of which one task holds in memory
-_FEW_ROWS = 100  # of one owner in a block; fewer are not remembered
-
-
-def within_row_limit(blocks: Iterator[Block], protocol: Protocol, source: str) -> Iterator[Block]:
-    """Pass on blocks of clicks, and refuse as soon as one session or user has too many rows."""
-    limit, seen = max(MAX_OWNER_ROWS, protocol.filter.max_session_clicks), Counter[str]()
-    for block in blocks:
-        owners, sizes = _runs(block.rows)
-        coded = owners.dictionary_encode()
-        counts = np.bincount(coded.indices.to_numpy(), sizes).astype(np.int64)
-        many = np.flatnonzero(counts >= _FEW_ROWS)
-        for owner, count in zip(coded.dictionary.take(many).to_pylist(), counts[many], strict=True):
-            seen[name := str(owner)] += count
-            if seen[name] > limit:
-                raise InputError(
-                    f"it has more rows than the limit of {limit:,}",
-                    f"Drop its rows with {drop_owner(protocol.reader, name)}, or raise the limit "
-                    f"with {setting('settings.filter.max_session_clicks')}",
-                    source,
-                    f"{'user' if protocol.reader.user else 'session'} {quoted(name)}",
-                )
-        yield block
+RUNS = "runs"  # a list of structs: all the runs of one owner, in any order
+_HASH = "hash"
 
 
-def drop_owner(reader: LogFormat, owner: str) -> str:
-    """Return the setting that drops one session's or user's rows."""
-    column = reader.wanted[col.OWNER][0]
-    return setting(
-        f"settings.reader.drop_rows.{column}", [*reader.drop_rows.get(column, ()), owner]
-    )
+def gather_by_owner(runs: DataFrame) -> DataFrame:
+    """Return a row for each session or user, with all its runs. This is the shuffle."""
+    return runs.groupBy(col.OWNER).agg(F.collect_list(_as_struct(runs)).alias(RUNS))
 
 
-def gather_by_owner(clicks: Blocks) -> Blocks:
-    """The one shuffle of clicks. After it, all those of a session or user share a block."""
-    keys = min(clicks.count, MAX_KEYS)
+def gather_by_session(
+    runs: DataFrame, protocol: Protocol, limit: RowLimit, *, keep_rows: bool
+) -> DataFrame:
+    """Return a row for each session, with those columns of its runs that `to_sessions` needs."""
+    reader = protocol.reader
+    wanted = [col.OWNER, START, PART, col.ITEM_ID, col.TIME, *(KEPT + name for name in reader.keep)]
+    is_wanted = {
+        col.OFFSET: reader.offset_ms,
+        EVENT: protocol.has_events,
+        col.ROW: keep_rows or reader.user,
+        FATE: reader.user,
+    }
+    runs = runs.select(*map(column, wanted), *filter(is_wanted.get, is_wanted))
+    if not reader.user:
+        return gather_by_owner(_with_hashes(runs, protocol))
+    cut = partial(_cut_at_gaps, gap=round(reader.gap_seconds * SECOND), limit=limit)
+    runs = _with_hashes(map_sessions(gather_by_owner(runs), cut), protocol)
+    return runs.select(col.OWNER, F.array(_as_struct(runs)).alias(RUNS))
 
-    def route(rows: pa.Table) -> Integers:
-        owners, sizes = _runs(rows)
-        return np.repeat(xxhash64([owners]) % keys, sizes)
 
-    return clicks.regroup(route, keys)
-
-
-def to_sessions(clicks: pa.Table, protocol: Protocol, *, keep_rows: bool = False) -> pa.Table:
-    if protocol.reader.user:
-        clicks = _cut_by_gap(clicks, round(protocol.reader.gap_seconds * SECOND))
-    clicks, session = grouped_in_file_order(clicks)
-    sizes = ragged.run_sizes(ragged.changes(session))
-    bounds = ragged.offsets(sizes)
+def to_sessions(
+    gathered: pa.Table, protocol: Protocol, limit: RowLimit, *, keep_rows: bool
+) -> pa.Table:
+    """Turn the rows of `gather_by_session` into sessions with their clicks in order."""
+    clicks, sizes = clicks_in_file_order(gathered)
+    limit.check(gathered[col.OWNER], sizes)
+    bounds, times = ragged.offsets(sizes), _full_times(clicks)
     date = clicks[col.TIME].to_numpy()[bounds[1:] - 1]
     if protocol.split.session_date == "last-row-second":
         date = date // SECOND * SECOND
-    times = _full_times(clicks)
-    order = _click_order(clicks, session, times, protocol.order.clicks)
     lists = {ITEMS: clicks[col.ITEM_ID]} | {name: clicks[name] for name in _carried(clicks)}
-    lists |= {TIMES: pa.array(times)} if protocol.reader.has_times else {}
-    lists |= {ROWS: clicks[col.ROW]} if keep_rows else {}
-    firsts = {
-        col.SESSION_ID: clicks[col.OWNER].take(bounds[:-1]),
-        FIRST_ROW: clicks[col.ROW].take(bounds[:-1]),
-        DATE: date,
-    }
+    if protocol.reader.has_times:
+        lists[TIMES] = pa.array(times)
+    if keep_rows:
+        lists[ROWS] = clicks[col.ROW]
+    order = _click_order(clicks, ragged.owners(sizes), times, protocol.order.clicks)
+    first_rows = clicks[START].take(bounds[:-1])
     return pa.table(
-        firsts | {name: ragged.nest(one.take(order), sizes) for name, one in lists.items()}
+        {col.SESSION_ID: gathered[col.OWNER], FIRST_ROW: first_rows, DATE: date}
+        | {name: ragged.nest(one.take(order), sizes) for name, one in lists.items()}
     )
 
 
-def _runs(clicks: pa.Table) -> tuple[pa.Array, Integers]:
-    """The owner and size of each run of clicks. Most logs keep a session's clicks together."""
-    owners, is_first = ragged.whole(clicks[col.OWNER]), np.ones(len(clicks), bool)
-    is_first[1:] = ragged.as_mask(pc.not_equal(owners[1:], owners[:-1]))
-    return owners.filter(is_first), ragged.run_sizes(is_first)
+def clicks_in_file_order(gathered: pa.Table) -> tuple[pa.Table, Integers]:
+    """Return the clicks of gathered runs, owner by owner, and how many each owner has."""
+    runs = pa.Table.from_struct_array(ragged.flat(gathered[RUNS]))
+    counts = ragged.lengths(gathered[RUNS])
+    owner, order = ragged.owners(counts), np.arange(len(runs))
+    several = np.flatnonzero(counts[owner] > 1)
+    keys = [runs[PART].to_numpy(), runs[START].to_numpy(), owner]
+    order[several] = several[np.lexsort([key[several] for key in keys])]
+    sizes = np.add.reduceat(ragged.lengths(runs[col.ITEM_ID]), ragged.offsets(counts)[:-1])
+    return unnested(runs.drop_columns(PART).take(order)), sizes
+
+
+def _as_struct(runs: DataFrame) -> Column:
+    return F.struct(*(column(name) for name in runs.columns if name != col.OWNER))
+
+
+def _with_hashes(runs: DataFrame, protocol: Protocol) -> DataFrame:
+    if protocol.order.clicks != "time-hash":
+        return runs
+    return runs.withColumn(_HASH, F.transform(col.ITEM_ID, lambda one: F.xxhash64(col.OWNER, one)))
 
 
 def _carried(clicks: pa.Table) -> list[str]:
@@ -110,20 +99,6 @@ def _carried(clicks: pa.Table) -> list[str]:
 def _full_times(clicks: pa.Table) -> Integers:
     times = clicks[col.TIME].to_numpy()
     return times + clicks[col.OFFSET].to_numpy() if col.OFFSET in clicks.column_names else times
-
-
-def grouped_in_file_order(clicks: pa.Table) -> tuple[pa.Table, Integers]:
-    """Each session's clicks together, and each click's session as a number that grows."""
-    rows = clicks[col.ROW].to_numpy()
-    if (rows[1:] < rows[:-1]).any():
-        clicks = clicks.take(np.argsort(rows, kind="stable"))
-    owners, sizes = _runs(clicks)
-    runs = ragged.codes(owners)
-    session = np.repeat(runs, sizes)
-    if (runs[1:] > runs[:-1]).all():
-        return clicks, session
-    by_session = np.argsort(session, kind="stable")
-    return clicks.take(by_session), session[by_session]
 
 
 def _click_order(clicks: pa.Table, session: Integers, times: Integers, rule: str) -> Integers:
@@ -136,29 +111,33 @@ def _click_order(clicks: pa.Table, session: Integers, times: Integers, rule: str
     keys = {"session": session[unsorted], "key": key[unsorted]}
     if rule in ("time-item", "time-hash"):
         tied = clicks.take(unsorted)
-        by_hash = rule == "time-hash"
-        keys["item"] = (
-            xxhash64([tied[col.OWNER], tied[col.ITEM_ID]]) if by_hash else tied[col.ITEM_ID]
-        )
-        keys |= {name: tied[name] for name in _carried(clicks)}
+        keys["item"] = tied[_HASH if rule == "time-hash" else col.ITEM_ID]
+        keys |= {f"carried_{at}": tied[name] for at, name in enumerate(_carried(clicks))}
     # Arrow's sort is stable, so what is still tied stays in file order.
     by_keys = pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys])
     order[unsorted] = unsorted[by_keys.to_numpy()]
     return order
 
 
-def _cut_by_gap(events: pa.Table, gap: int) -> pa.Table:
-    """Name each session by its user and first event, so that a longer log gives the same ids."""
-    user, times = ragged.codes(events[col.OWNER]), _full_times(events)
+def _cut_at_gaps(gathered: pa.Table, gap: int, limit: RowLimit) -> pa.Table:
+    """Cut users' events into sessions, and return the clicks of each session as one run.
+
+    A session is named by its user and first event, so that a longer log gives the same ids.
+    """
+    events, sizes = clicks_in_file_order(gathered)
+    limit.check(gathered[col.OWNER], sizes)
+    user, times = ragged.owners(sizes), _full_times(events)
     order = np.lexsort((times, user))
-    events, user, times = events.take(order), user[order], times[order]
+    events, times = events.take(order), times[order]
     is_first = ragged.changes(user)
     is_first[1:] |= np.diff(times) > gap
-    began = pc.replace_substring(
-        pa.array(times[is_first], pa.timestamp("us")).cast(pa.string()), " ", "T"
-    )
-    began = pc.replace_substring_regex(began, r"(\.000)?000$", "")
-    users = ragged.whole(events[col.OWNER].filter(is_first).cast(pa.string()))
+    began = pa.array(times[is_first], pa.timestamp("us")).cast(pa.string())
+    began = pc.replace_substring_regex(pc.replace_substring(began, " ", "T"), r"(\.000)?000$", "")
+    users = ragged.whole(gathered[col.OWNER].take(user[is_first]).cast(pa.string()))
     names = pc.binary_join_element_wise(users, began, "@")
-    sessions = with_column(events, col.OWNER, names.take(np.cumsum(is_first) - 1))
-    return sessions.filter(sessions[col.IS_CLICK])
+    session = np.cumsum(is_first) - 1
+    order = np.lexsort((events[col.ROW].to_numpy(), session))  # back to file order
+    order = order[events[FATE].to_numpy()[order] == CLICK]
+    clicks = events.drop_columns([FATE, START]).take(order)
+    clicks = clicks.append_column(col.OWNER, names.take(session[order]))
+    return nested(clicks, ragged.changes(session[order]), [col.OWNER])

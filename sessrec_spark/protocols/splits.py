@@ -45,7 +45,7 @@ class Split:
 
 def split_at(filtered: Filtered, cut: Cut, protocol: Protocol) -> Split:
     """Make the protocol's split at one cut, with its fraction of train and its validation split."""
-    filtered = replace(filtered, sessions=frames.as_frame(filtered.sessions))
+
     order, denominator = protocol.order.session_columns, protocol.fraction.denominator
     train, all_items = cut.train(filtered.sessions), None
     extent = whole = Extent.of_frame(train)

@@ -1,75 +1,86 @@
-"""Blocks of sessions that count what each step of a protocol leaves."""
+"""Running a protocol's steps on whole sessions, and counting what each step leaves.
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+The steps run one after the other in one kernel. Each records the session's number of clicks in a
+column of its own. A dropped session keeps its row, with nulls from there on, so that one aggregate
+of the stored rows gives the counts of all steps.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from sessrec_spark.core.tally import Additive, Tally
+from sessrec_spark.core import columns as col
+from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.datasets.manifest import Step
-from sessrec_spark.datasets.sessions import IN_TRAIN, Change, lengths
-from sessrec_spark.engine.blocks import Block, Blocks
+from sessrec_spark.engine.materialising import materialise
+from sessrec_spark.engine.tasks import map_tables, schema_of
+from sessrec_spark.readers.click_runs import column
+
+_PLACE = "place"  # of a session in the kernel's table
+_COLUMNS = (col.SESSION_ID, ses.FIRST_ROW, ses.DATE, ses.ITEMS, ses.EVENT, ses.TIMES, ses.ROWS)
+
+
+class SessionStep(NamedTuple):
+    name: str  # as in the manifest; empty for a step that only adds or changes columns
+    change: ses.Change
 
 
 @dataclass(frozen=True)
-class StepCounts(Additive):
-    """What is left after each step, by the step's number."""
+class Trace:
+    """The stored result of some steps."""
 
-    clicks: Counter[int] = field(default_factory=Counter)
-    sessions: Counter[int] = field(default_factory=Counter)
+    rows: DataFrame  # one for each session that entered, dropped or not
+    sessions: DataFrame  # those that are left, with a session's own columns alone
+    steps: list[Step]
 
 
-@dataclass(frozen=True)
-class Sessions:
-    blocks: Blocks
-    step_names: tuple[str, ...] = ()
+def run_steps(frame: DataFrame, steps: Sequence[SessionStep]) -> Trace:
+    """Apply the steps to the rows of `frame`, store the result, and count it."""
+    rows = materialise(map_sessions(frame, partial(trace_steps, steps=steps)))
+    names = {f"clicks_{number}": step.name for number, step in enumerate(steps) if step.name}
+    [left] = rows.agg(*(total(name) for name in names for total in (F.sum, F.count))).collect()
+    counted = [
+        Step(name=name, clicks=clicks or 0, sessions=sessions)
+        for name, clicks, sessions in zip(names.values(), left[::2], left[1::2], strict=True)
+    ]
+    own = [column(name) for name in rows.columns if name in _COLUMNS or name.startswith(ses.KEPT)]
+    return Trace(rows, rows.where(F.col(list(names)[-1]).isNotNull()).select(*own), counted)
 
-    @classmethod
-    def anew(cls, blocks: Blocks) -> "Sessions":
-        """Without the counts of earlier steps."""
-        return cls(blocks.transform(lambda block: Block(block.rows, block.key)))
 
-    def step(self, name: str, change: Change) -> "Sessions":
-        number = len(self.step_names)
+def trace_steps(sessions: pa.Table, steps: Sequence[SessionStep]) -> pa.Table:
+    """Apply the steps to a table, and return the sessions that are left and those that are not."""
+    dropped = []
+    for number, (name, change) in enumerate(steps):
+        before = ses.with_column(sessions, _PLACE, np.arange(len(sessions)))
+        sessions = change(before)
+        if len(sessions) < len(before):
+            is_dropped = np.ones(len(before), bool)
+            is_dropped[sessions[_PLACE].to_numpy()] = False
+            lists = [one.name for one in before.schema if pa.types.is_list(one.type)]
+            dropped.append(before.drop_columns(lists).filter(is_dropped))
+        if name:
+            sizes = ses.lengths(sessions).astype(np.int32)
+            sessions = ses.with_column(sessions, f"clicks_{number}", sizes)
+    rows = pa.concat_tables([sessions, *dropped], promote_options="default")
+    return rows.select([name for name in rows.column_names if name != _PLACE])
 
-        def apply(block: Block) -> Block:
-            rows = change(block.rows)
-            # What a test session has in common with train is counted there.
-            has_shared = IN_TRAIN in rows.column_names
-            shared = rows[IN_TRAIN].to_numpy() if has_shared else np.zeros(0, np.int64)
-            left = StepCounts(
-                Counter({number: int(lengths(rows).sum() - shared.sum())}),
-                Counter({number: len(rows) - int((shared > 0).sum())}),
-            )
-            return Block(rows, block.key, block.tally + Tally(left))
 
-        return Sessions(self.blocks.transform(apply), (*self.step_names, name))
-
-    def map(self, change: Change) -> "Sessions":
-        """Apply a change that drops nothing."""
-        return replace(self, blocks=self.blocks.map(change))
-
-    def count(self, count: Callable[[pa.Table], Tally]) -> "Sessions":
-        """Add to each block's tally."""
-        blocks = self.blocks.transform(lambda b: replace(b, tally=b.tally + count(b.rows)))
-        return replace(self, blocks=blocks)
-
-    def cache(self) -> "Sessions":
-        return replace(self, blocks=self.blocks.cache())
-
-    def steps(self, tally: Tally) -> list[Step]:
-        left = tally[StepCounts]
-        return [
-            Step(name=name, clicks=left.clicks[number], sessions=left.sessions[number])
-            for number, name in enumerate(self.step_names)
-        ]
+def map_sessions(frame: DataFrame, kernel: ses.Change) -> DataFrame:
+    """Run a kernel on a frame. The result has the columns that it makes of an empty table."""
+    made = kernel(schema_of(frame).empty_table()).schema
+    kinds = [pa.list_(one.value_type) if pa.types.is_large_list(one) else one for one in made.types]
+    return map_tables(frame, kernel, pa.schema(zip(made.names, kinds, strict=True)))
 
 
 def with_drops(steps: Sequence[Step]) -> list[Step]:
-    """The steps, each with what it dropped of that which the one before had left."""
+    """Return the steps with their dropped clicks and sessions, counted from the step before."""
     steps = [step.model_copy() for step in steps]
     for before, step in pairwise([*steps[:1], *steps]):
         step.dropped_clicks = before.clicks - step.clicks

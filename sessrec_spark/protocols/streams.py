@@ -13,7 +13,7 @@ from sessrec_spark.protocols.catalog import catalog
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.examples import choose_targets, example_rows
 from sessrec_spark.protocols.pipeline import Filtered
-from sessrec_spark.protocols.session_frames import as_frame, click_rows, numbered
+from sessrec_spark.protocols.session_frames import click_rows, numbered
 
 
 def write_stream(
@@ -21,7 +21,7 @@ def write_stream(
 ) -> Manifest:
     """Write the tables, and return `draft` completed. The caller writes it, last."""
     with job("Writing the stream"):
-        sessions = choose_targets(as_frame(filtered.sessions), protocol.examples)
+        sessions = choose_targets(filtered.sessions, protocol.examples)
         sessions = numbered(sessions, filtered.extent.sessions, protocol.order.session_columns, {})
         # Never by SESSION_INDEX, which depends on a session's later clicks.
         order = [TIMES, ROWS] if protocol.order.clicks == "time" else [TIMES]

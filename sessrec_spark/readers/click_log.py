@@ -1,25 +1,35 @@
-"""An open log: its typed clicks, and the account of what was read."""
+"""An open log, its rows as a stored DataFrame, and the account of what was read."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
+from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.spelling import setting, spell
-from sessrec_spark.core.tally import Tally
-from sessrec_spark.engine.blocks import Blocks
-from sessrec_spark.readers.clicks import DayCounts, EventCounts, to_clicks
+from sessrec_spark.engine.materialising import materialise
+from sessrec_spark.engine.tasks import collect
+from sessrec_spark.readers import clicks
+from sessrec_spark.readers.click_runs import SIZE, RowLimit, column, runs_schema, to_runs
+from sessrec_spark.readers.clicks import BAD, FATE
 from sessrec_spark.readers.listing import READ_ALL_DAYS
-from sessrec_spark.readers.log_format import LogFormat
+from sessrec_spark.readers.log_format import KEPT, LogFormat
 from sessrec_spark.readers.partitions import start_of
-from sessrec_spark.readers.selection import Choice, ValueCounts
-from sessrec_spark.readers.sources import Convert, RowCounts, Source
+from sessrec_spark.readers.records import Records
+from sessrec_spark.readers.selection import Choice
+from sessrec_spark.readers.sources import Source
 from sessrec_spark.readers.summary import InputSummary, by_date, counted
 
 _STRAY_SHARE = 0.01  # of a log's rows may be ahead of their partition because a clock is wrong
 _FLAGS = ({"true", "t", "yes", "y", "1"}, {"false", "f", "no", "n", "0"})
+_OTHERS_LISTED = 30  # of a column's values, since it may have as many as rows
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,7 @@ class Log:
     format: LogFormat  # as the files turned out to be
     column_names: tuple[str, ...]  # all that the log has, read or not; dotted where nested
     head: bytes = b""  # the first lines of the first file, if that is text
+    shifts: Mapping[str, int] | None = None  # of the repeated hour's clicks, once they are placed
 
     @property
     def has_order(self) -> bool:
@@ -40,12 +51,14 @@ class Log:
         listing = self.source.listing
         return self.source.names if listing.files or listing.version is not None else []
 
-    def clicks(self) -> Blocks:
-        """The good rows. Their tally is what `dropped`, `notes` and `summary` take."""
-        return self.source.read(self._convert)
+    def read(self, max_session_clicks: int = 0) -> "StoredLog":
+        """Read every record, and store them as runs. Refuse an owner of too many rows at once."""
+        limit = RowLimit(self.format, self.source.path, max_session_clicks)
+        convert = partial(_read_runs, self._convert, limit)
+        return StoredLog(self, materialise(self.source.frame(convert, runs_schema(self.format))))
 
-    def bad_rows(self) -> Blocks:
-        return self.source.bad_rows(self._convert)
+    def bad_rows(self) -> DataFrame:
+        return self.source.bad_frame(self._convert)
 
     def first_fault(self, way_out: str) -> InputError:
         return self.source.first_fault(self._convert, way_out)
@@ -53,51 +66,83 @@ class Log:
     def check_head(self, way_out: str) -> None:
         """Refuse a log whose first lines are already bad, before the rest is read."""
         if self.head:
-            to_clicks(records := self.source.splitters[0](self.head), self.format)
+            clicks.to_clicks(records := self.source.splitters[0](self.head), self.format)
             for at in np.flatnonzero(records.is_bad).tolist():
                 (problem, remedy), place = records.explain(at), f"line {records.line[at] + 1}"
                 raise InputError(problem, remedy + way_out, self.source.names[0], place)
 
-    def dropped(self, tally: Tally) -> dict[str, int]:
-        """The rows that each step of the reader dropped, in order. None has dropped 0."""
-        steps = {"Skip bad rows": tally[RowCounts].bad}
-        for choice, keeps in self.format.row_rules:
-            name = f"{'Keep' if keeps else 'Drop'} rows by {choice.column}"
-            steps[name] = tally[EventCounts].by_rule[choice.role]
-        steps["Drop events of other types"] = tally[EventCounts].others
+    @property
+    def _convert(self) -> partial[pa.Table]:
+        zone = self.format.time_zone
+        starts = [start_of(day, zone) if day else None for day in self.source.listing.days]
+        return partial(clicks.to_clicks, log=self.format, day_starts=starts, shifts=self.shifts)
+
+
+def _read_runs(convert: partial[pa.Table], limit: RowLimit, records: Records) -> pa.Table:
+    runs = to_runs(convert(records), limit.log)
+    is_used = np.isin(runs[FATE].to_numpy(), clicks.session_fates(limit.log))
+    limit.check(runs[col.OWNER], runs[SIZE].to_numpy() * is_used)
+    return runs
+
+
+@dataclass(frozen=True)
+class StoredLog:
+    """A log that has been read. Each of its counts is an aggregate of the stored runs."""
+
+    log: Log
+    runs: DataFrame
+
+    @cached_property
+    def counts(self) -> pd.DataFrame:
+        return count_records(self.runs)
+
+    def rows(self, fate: int) -> int:
+        return int(self.counts[SIZE][self.counts[FATE] == fate].sum())
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """The rows that each step of the reader dropped, in order, if it dropped any."""
+        steps = {"Skip bad rows": self.rows(BAD)}
+        for fate, (choice, keeps) in enumerate(self.log.format.row_rules, clicks.FIRST_RULE):
+            steps[f"{'Keep' if keeps else 'Drop'} rows by {choice.column}"] = self.rows(fate)
+        steps["Drop events of other types"] = self.rows(clicks.OTHER_EVENT)
         return {name: rows for name, rows in steps.items() if rows}
 
-    def summary(self, tally: Tally) -> InputSummary:
-        """Refuses a log that was not read whole, or that spells a value of a setting otherwise."""
-        log, values, days = self.format, tally[ValueCounts], tally[DayCounts]
+    @cached_property
+    def summary(self) -> InputSummary:
+        """Describe the input. Refuse it if it was not read whole, or if a setting is misspelt."""
+        log, source, counts = self.log.format, self.log.source, self.counts
         if choice := log.event_choice:
-            self._refuse_misspelt(choice, choice.absent(values), values, "events")
+            self._refuse_misspelt(choice, choice.absent(self._found[choice]), "events")
         for rule, keeps in log.row_rules:
             key = f"{'keep_rows' if keeps else 'drop_rows'}.{rule.column}"
-            self._refuse_misspelt(rule, _spelt_otherwise(rule, values), values, key)
-        if self.source.listing.is_cut_daily and days.early > _STRAY_SHARE * days.rows.total():
+            self._refuse_misspelt(rule, _spelt_otherwise(rule, self._found[rule]), key)
+        timed, late = counts[counts[clicks.HAS_TIME]], counts[counts[clicks.IS_LATE]]
+        early = int(counts[SIZE][counts[clicks.IS_EARLY]].sum())
+        if source.listing.is_cut_daily and early > _STRAY_SHARE * timed[SIZE].sum():
             problem = (
-                f"its date partitions hold several days each ({counted(days.early, 'row')} came "
+                f"its date partitions hold several days each ({counted(early, 'row')} came "
                 "more than a day after theirs), so the earlier ones may hold rows of the split"
             )
-            raise InputError(problem, f"Read them all with {READ_ALL_DAYS}", self.source.path)
-        files = Counter(sorted(str(day) for day in self.source.listing.days if day))
+            raise InputError(problem, f"Read them all with {READ_ALL_DAYS}", source.path)
+        bad = counts[(counts[FATE] == BAD) & (counts[clicks.UTC_DAY] != clicks.NO_DAY)]
         return replace(
-            self.source.summary(tally),
-            rows_per_day=by_date(days.rows),
-            files_per_day=dict(files),
-            late_rows=days.late.total(),
-            late_per_day=by_date(days.late),
-            bad_per_day=by_date(days.bad),
+            source.account(int(counts[SIZE].sum()), self.rows(BAD)),
+            rows_per_day=by_date(rows_by_day(timed)),
+            files_per_day=dict(Counter(sorted(str(day) for day in source.listing.days if day))),
+            late_rows=int(late[SIZE].sum()),
+            late_per_day=by_date(rows_by_day(late)),
+            bad_per_day=by_date(rows_by_day(bad)),
         )
 
-    def notes(self, tally: Tally) -> list[str]:
+    @property
+    def notes(self) -> list[str]:
         """Warnings on skipped files, and on settings that had no effect."""
-        log, values, notes = self.format, tally[ValueCounts], self.summary(tally).notes
-        for choice in filter(None, [log.event_choice, *(rule for rule, _ in log.row_rules)]):
-            absent = (choice.describe_absent(value, values) for value in choice.absent(values))
+        log, notes = self.log.format, self.summary.notes
+        for choice, found in self._found.items():
+            absent = (choice.describe_absent(value, found) for value in choice.absent(found))
             notes += [f"{note[0].upper()}{note[1:]}." for note in absent]
-        blank = (name for name in log.keep if not tally[EventCounts].filled[name])
+        blank = (name for name in log.keep if not self.counts[KEPT + name].sum())
         notes += [f"No row has a value in the kept column {quoted(name)}." for name in blank]
         if log.user and "session" in log.model_fields_set:
             session, user = setting("settings.reader.session"), setting("settings.reader.user")
@@ -106,29 +151,45 @@ class Log:
             notes.append("The log has no times, so events are taken in file order.")
         return [spell(note) for note in notes]
 
-    def _refuse_misspelt(
-        self, choice: Choice, meant: dict[str, str | None], values: ValueCounts, key: str
-    ) -> None:
+    @cached_property
+    def _found(self) -> dict[Choice, list[str]]:
+        """The values in each choice's column, most frequent first: its own, and a few others."""
+        found = {}
+        for name, choice in clicks.choices(self.log.format).items():
+            values = self.runs.groupBy(name).agg(F.sum(SIZE).alias(SIZE))
+            first = values.orderBy(F.col(name).isin(choice.lowered).desc(), F.desc(SIZE), name)
+            rows = first.limit(len(choice.values) + _OTHERS_LISTED).collect()
+            found[choice] = [value for _, value in sorted((-size, value) for value, size in rows)]
+        return found
+
+    def _refuse_misspelt(self, choice: Choice, meant: dict[str, str | None], key: str) -> None:
         for absent, near in meant.items():
             if near:
                 names = [near if name == absent else name for name in choice.values]
                 remedy = f"Use {setting(f'settings.reader.{key}', names)}"
                 remedy += f", or leave {quoted(absent)} out"
-                raise InputError(choice.describe_absent(absent, values), remedy, self.source.path)
-
-    @property
-    def _convert(self) -> Convert:
-        zone = self.format.time_zone
-        starts = [start_of(day, zone) if day else None for day in self.source.listing.days]
-        return partial(to_clicks, log=self.format, day_starts=starts)
+                problem = choice.describe_absent(absent, self._found[choice])
+                raise InputError(problem, remedy, self.log.source.path)
 
 
-def _spelt_otherwise(rule: Choice, values: ValueCounts) -> dict[str, str | None]:
+def count_records(runs: DataFrame) -> pd.DataFrame:
+    """Count the records with each combination of marks, and their values in the kept columns."""
+    kept = [name for name in runs.columns if name.startswith(KEPT)]
+    filled = [F.sum(F.size(F.array_compact(column(name)))).alias(name) for name in kept]
+    return collect(runs.groupBy(*clicks.MARKS).agg(F.sum(SIZE).alias(SIZE), *filled)).to_pandas()
+
+
+def rows_by_day(counts: pd.DataFrame) -> Counter[int]:
+    """Sum some rows of `count_records` by their day."""
+    return Counter(counts.groupby(clicks.UTC_DAY)[SIZE].sum().to_dict())
+
+
+def _spelt_otherwise(rule: Choice, found: list[str]) -> dict[str, str | None]:
     """Return the log's spelling of each value that a rule names and no row has, if it has one."""
     named = {value.lower() for value in rule.values}
-    others = {value for role, value in values.rows if role == rule.role} - named
+    others = set(found) - named
     meant = {}
-    for absent, near in rule.absent(values).items():
+    for absent, near in rule.absent(found).items():
         twins = [word for words in _FLAGS if absent.lower() in words for word in words & others]
         # `inactive` is no misspelling of `active`, nor `internal` of `external`.
         is_typo = near is not None and near[:1] == absent[:1].lower()

@@ -1,8 +1,6 @@
-"""From a log's raw fields to typed clicks. No null passes: a row converts whole, or is a fault."""
+"""From a log's raw fields to typed clicks. A row converts whole, or is marked as a bad one."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -13,110 +11,88 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import quoted
 from sessrec_spark.core.ragged import Mask, as_mask
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.core.tally import Additive, Tally
-from sessrec_spark.engine.blocks import Block
 from sessrec_spark.readers import time_text, values
 from sessrec_spark.readers.log_format import DAY, EVENT, KEPT, LogFormat
 from sessrec_spark.readers.records import Describe, Records, as_text
-from sessrec_spark.readers.selection import as_labels
-from sessrec_spark.readers.summary import DAY_MICROS, by_day
+from sessrec_spark.readers.selection import Choice, as_labels
+from sessrec_spark.readers.summary import DAY_MICROS
 
-HOUR_MICROS = DAY_MICROS // 24
+# What becomes of a record. The rules of `LogFormat.row_rules` are numbered from FIRST_RULE.
+FATE = "fate"
+CLICK, BAD, OTHER_EVENT, FIRST_RULE = range(4)
+
+UTC_DAY = "day"  # since 1970: that of the record's time, or else that of its partition
+NO_DAY = -(10**6)
+HAS_TIME = "has_time"
+IS_LATE = "is_late"  # the time is before the day of the record's partition
+IS_EARLY = "is_early"  # or more than a day after it
+IS_WHOLE_MINUTE = "is_whole_minute"
 SHIFT = "shift"  # how much later a click is, if its local time is of the hour's second pass
 
-
-@dataclass(frozen=True)
-class EventCounts(Additive):
-    others: int = 0  # of a type that does not count as a click
-    by_rule: Counter[str] = field(default_factory=Counter)  # dropped, by the rule's role
-    filled: Counter[str] = field(default_factory=Counter)  # rows with a value, by kept column
-
-
-@dataclass(frozen=True)
-class DayCounts(Additive):
-    rows: Counter[int] = field(default_factory=Counter)  # by days since 1970
-    late: Counter[int] = field(default_factory=Counter)  # before the day of their partition
-    bad: Counter[int] = field(default_factory=Counter)  # without a time, by their partition's day
-    early: int = 0  # more than a day after the day of their partition
-
-
-@dataclass(frozen=True)
-class RepeatedHours(Additive):
-    rows: Counter[int] = field(default_factory=Counter)  # not yet placed, by hours since 1970
+# The columns by which records are counted.
+MARKS = {FATE: pa.int32(), UTC_DAY: pa.int64(), SHIFT: pa.int64()}
+MARKS |= dict.fromkeys([HAS_TIME, IS_LATE, IS_EARLY, IS_WHOLE_MINUTE], pa.bool_())
 
 
 def to_clicks(
     records: Records,
     log: LogFormat,
     day_starts: Sequence[int | None] = (),
-    *,
-    with_shift: bool = False,
-) -> Block:
-    """The good records as clicks. The faults of the others are added to `records`.
+    shifts: Mapping[str, int] | None = None,
+) -> pa.Table:
+    """Return a typed row with its `MARKS` for each record, and add the faults to `records`.
 
-    `day_starts` says for each file when the day of its partition begins.
+    `day_starts` says for each file when the day of its partition begins. With `shifts`, a time of
+    the repeated hour is a fault unless its click is among their keys.
     """
-    is_kept, tally = _apply_rules(records, log)
-    is_click = is_kept
-    columns: dict[str, pa.Array] = {}
-    if choice := log.event_choice:
-        types = choice.text(records.fields[EVENT], log.missing_words)
-        is_chosen, type_counts = choice.match(types)
-        is_click, tally = is_kept & is_chosen, tally + Tally(type_counts)
-        columns |= {EVENT: types} if log.keep_event else {}
-    # Other events bridge the gaps between a user's clicks; otherwise they need not be valid.
-    is_needed = is_kept if log.user else is_click
-    columns = _typed_columns(records, log, is_needed, is_click) | columns
-    shift = columns[SHIFT] if with_shift else columns.pop(SHIFT)
-    is_doubtful = (shift.to_numpy() > 0) & is_needed & ~records.is_bad
-    if log.shifts is None:
-        hours = columns[col.TIME].filter(is_doubtful).to_numpy() // HOUR_MICROS
-        tally += Tally(RepeatedHours(Counter(hours.tolist())))
-    elif is_doubtful.any():
-        columns[col.TIME] = _placed(records, pa.table(columns), is_doubtful, log.shifts)
-    is_good = ~records.is_bad
-    filled = Counter({name: len(records) - columns[KEPT + name].null_count for name in log.keep})
-    tally += Tally(EventCounts(int((is_good & is_kept & ~is_click).sum()), filled=filled))
-    if log.has_times:
-        day_start = _day_start(records, log, day_starts[records.file] if day_starts else None)
-        tally += Tally(_count_days(columns[col.TIME], day_start, ~is_good))
-    clicks, keep = pa.table(columns), is_good & is_needed
-    return Block(clicks if keep.all() else clicks.filter(keep), tally=tally)
+    columns, fate = {}, np.full(len(records), CLICK, np.int32)
+    for name, choice in choices(log).items():
+        columns[name] = choice.text(records.fields[choice.role], log.missing_words)
+    for number, (choice, keeps) in enumerate(log.row_rules):
+        is_dropped = choice.matches(columns[f"rule_{number}"]) != keeps
+        fate[(fate == CLICK) & is_dropped] = FIRST_RULE + number
+    if log.event_choice:
+        fate[(fate == CLICK) & ~log.event_choice.matches(columns[EVENT])] = OTHER_EVENT
+    is_needed = np.isin(fate, session_fates(log), kind="sort")
+    columns |= _typed_columns(records, log, is_needed, fate == CLICK)
+    shift = columns[SHIFT].to_numpy() * (is_needed & ~records.is_bad)
+    if shifts is not None:
+        _reject_unplaced(records, pa.table(columns), shift > 0, shifts)
+    fate[records.is_bad] = BAD
+    day_start = _day_start(records, log, day_starts[records.file] if day_starts else None)
+    return pa.table(columns | _time_marks(columns, log, day_start) | {FATE: fate, SHIFT: shift})
 
 
-def click_keys(clicks: pa.Table) -> pa.ChunkedArray:
+def choices(log: LogFormat) -> dict[str, Choice]:
+    """Return the settings that choose rows, by the column that holds the rows' values."""
+    rules = {f"rule_{number}": choice for number, (choice, _) in enumerate(log.row_rules)}
+    return {EVENT: log.event_choice} | rules if log.event_choice else rules
+
+
+def session_fates(log: LogFormat) -> list[int]:
+    """Return the fates of the rows that make sessions. Other events bridge a user's gaps."""
+    return [CLICK, OTHER_EVENT] if log.user else [CLICK]
+
+
+def click_keys(clicks: pa.Table) -> list[str]:
     """Name each click by its content, which is the same however the log is cut into chunks."""
     parts = (clicks[name].cast(pa.string()) for name in (col.TIME, col.OWNER, col.ITEM_ID))
-    return pc.binary_join_element_wise(*parts, "\n", null_handling="replace")
+    return pc.binary_join_element_wise(*parts, "\n", null_handling="replace").to_pylist()
 
 
-def _placed(
-    records: Records, clicks: pa.Table, is_doubtful: Mask, shifts: dict[str, int]
-) -> pa.Array:
-    """Return the times, with those of a repeated hour in their pass. Reject what has no pass."""
-    added = np.zeros(len(clicks), np.int64)
-    keys = click_keys(clicks.filter(is_doubtful)).to_pylist()
-    added[is_doubtful] = [shifts.get(key, -1) for key in keys]
-    raw = records.fields[col.TIME]
+def _reject_unplaced(
+    records: Records, clicks: pa.Table, is_doubtful: Mask, shifts: Mapping[str, int]
+) -> None:
+    is_unplaced, raw = is_doubtful.copy(), records.fields[col.TIME]
+    is_unplaced[is_doubtful] = [key not in shifts for key in click_keys(clicks.filter(is_doubtful))]
     records.reject(
-        added < 0,
+        is_unplaced,
         lambda at: (
             f"clocks showed {quoted(raw[at].as_py())} twice that night, and the order of the rows "
             "does not say which is meant"
         ),
         f"Give times their offset, or take the first with {_reader('repeated_hour', 'first')}",
     )
-    return pc.add(clicks[col.TIME].combine_chunks(), np.maximum(added, 0))
-
-
-def _apply_rules(records: Records, log: LogFormat) -> tuple[Mask, Tally]:
-    is_kept, tally = np.ones(len(records), bool), Tally()
-    for choice, keeps in log.row_rules:
-        matches, counts = choice.match(choice.text(records.fields[choice.role], log.missing_words))
-        is_dropped = is_kept & (matches != keeps) & ~records.is_bad
-        is_kept &= ~is_dropped
-        tally += Tally(counts, EventCounts(by_rule=Counter({choice.role: int(is_dropped.sum())})))
-    return is_kept, tally
 
 
 def _typed_columns(
@@ -131,8 +107,6 @@ def _typed_columns(
     if log.offset_ms:
         offsets = columns[col.OFFSET] = values.to_micros(records.fields[col.OFFSET], 1000)
         _reject_nulls(records, col.OFFSET, offsets, is_needed, "a number", "Correct it", log)
-    if log.user:
-        columns[col.IS_CLICK] = is_click
     kept = [KEPT + name for name in log.keep]
     return columns | {role: as_labels(records.fields[role], ()) for role in kept}
 
@@ -228,22 +202,25 @@ def _reader(key: str, value: str | list[str]) -> str:
     return setting(f"settings.reader.{key}", value)
 
 
-def _day_start(records: Records, log: LogFormat, of_file: int | None) -> pa.Array | int | None:
+def _day_start(records: Records, log: LogFormat, of_file: int | None) -> pa.Array | pa.Scalar:
     if DAY not in records.fields:
-        return of_file
+        return pa.scalar(of_file, pa.int64())
     return values.in_utc(time_text.to_days(as_text(records.fields[DAY])), log.time_zone)
 
 
-def _count_days(times: pa.Array, day_start: pa.Array | int | None, is_bad: Mask) -> DayCounts:
-    def count(some: pa.Array) -> Counter[int]:
-        return by_day(some.drop_null().to_numpy())
-
-    if day_start is None:
-        return DayCounts(count(times), bad=count(times.filter(is_bad)))
+def _time_marks(
+    columns: Mapping[str, pa.Array], log: LogFormat, day_start: pa.Array | pa.Scalar
+) -> dict[str, object]:
+    times = columns[col.TIME]
+    if not log.has_times:
+        times, day_start = pa.nulls(len(times), pa.int64()), pa.scalar(None, pa.int64())
     into_day, noon = pc.subtract(times, day_start), pc.add(day_start, DAY_MICROS // 2)
-    return DayCounts(
-        count(times),
-        late=count(times.filter(pc.less(into_day, 0))),
-        bad=count(pc.coalesce(times, noon).filter(is_bad)),
-        early=int(as_mask(pc.greater_equal(into_day, 2 * DAY_MICROS)).sum()),
-    )
+    dated = pc.coalesce(times, noon, NO_DAY * DAY_MICROS).to_numpy()
+    full = pc.add(times, columns[col.OFFSET]) if log.offset_ms else times
+    return {
+        UTC_DAY: dated // DAY_MICROS,
+        HAS_TIME: times.is_valid(),
+        IS_LATE: pc.less(into_day, 0).fill_null(False),
+        IS_EARLY: pc.greater_equal(into_day, 2 * DAY_MICROS).fill_null(False),
+        IS_WHOLE_MINUTE: full.fill_null(0).to_numpy() % 60_000_000 == 0,
+    }

@@ -52,7 +52,7 @@ def test_a_target_that_the_fraction_cut_away_stays_and_counts_as_unseen(prepare)
     early = [(0, 0, 9), (0, 1, 1)] + [
         (s, s * 60 + n, n + 1) for s in range(1, 64) for n in range(2)
     ]
-    test = [(99, 5 * helpers.DAY, 1), (99, 5 * helpers.DAY + 1, 9)]
+    test = [(99, 3 * helpers.DAY, 1), (99, 3 * helpers.DAY + 1, 9)]
 
     dataset = prepare(helpers.yoochoose_lines(early + test), "yoochoose1_64")
 

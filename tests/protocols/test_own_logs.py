@@ -9,7 +9,7 @@ import pytest
 
 import sessrec_spark as sr
 from sessrec_spark.protocols.definition import EmptyTest
-from sessrec_spark.protocols.far_times import ClicksPerDay
+from sessrec_spark.protocols.far_times import usual_span
 from sessrec_spark.protocols.library import protocol_of
 from sessrec_spark.protocols.times import DAY as DAY_MICROS
 from sessrec_spark.protocols.times import NEVER
@@ -125,7 +125,7 @@ def test_a_far_off_time_that_moves_no_cut_is_no_error(prepare):
     ],
 )
 def test_which_days_are_far_off(days, last_usual):
-    span = ClicksPerDay(Counter(days)).usual_span(90)
+    span = usual_span(Counter(days), 90)
 
     assert span == (-NEVER, NEVER if last_usual is None else (last_usual + 1) * DAY_MICROS)
 

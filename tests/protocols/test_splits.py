@@ -124,7 +124,7 @@ def test_no_stored_row_depends_on_the_partitions_the_order_of_rows_or_the_broadc
             sessions = materialise(from_tables([table], table.schema))
             extent = Extent.of_frame(sessions)
             [cut] = protocol.split.cuts(sessions, extent)
-            filtered = Filtered(sessions=sessions, extent=extent, days=None, steps=[])
+            filtered = Filtered(sessions=sessions, extent=extent, steps=[])
             split = split_at(filtered, cut, protocol)
             manifest = write_split(engine, str(out), split, draft_manifest(protocol, []))
         inner = helpers.manifest(out / "validation") | {"tables": None}

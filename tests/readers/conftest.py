@@ -6,8 +6,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyspark.sql import functions as F
 
 from sessrec_spark.engine.blocks import Block, total
+from sessrec_spark.engine.shipping import raising_task_errors
+from sessrec_spark.engine.tasks import collect
+from sessrec_spark.readers.click_runs import PART, START, unnested
+from sessrec_spark.readers.clicks import FATE, session_fates
 from sessrec_spark.readers.formats import open_table
 from sessrec_spark.readers.log_format import LogFormat
 from sessrec_spark.readers.logs import open_log
@@ -39,11 +44,13 @@ def read_log(engine):
         is_table = not isinstance(raw[0], str | Path)
         log_format = settings.pop("log_format", None) or LogFormat(**settings)
         log = open_log(engine, raw[0] if is_table else list(map(str, raw)), log_format, window)
-        rows, tally = gather(log.clicks())
-        if log.summary(tally).bad_rows and not skip:
+        with raising_task_errors():
+            stored = log.read()
+        if stored.summary.bad_rows and not skip:
             raise log.first_fault("")
-        notes = " ".join(log.notes(tally))
-        return Read(rows.sort_by("row").to_pydict(), log.summary(tally), notes, log.dropped(tally))
+        runs = collect(stored.runs.where(F.col(FATE).isin(session_fates(log.format))))
+        rows = unnested(runs).sort_by([(name, "ascending") for name in ("row", START, PART)])
+        return Read(rows.to_pydict(), stored.summary, " ".join(stored.notes), stored.dropped)
 
     return read
 

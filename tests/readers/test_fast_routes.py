@@ -4,10 +4,11 @@ import random
 from contextlib import suppress
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.readers.clicks import to_clicks
+from sessrec_spark.readers.clicks import CLICK, FATE, to_clicks
 from sessrec_spark.readers.formats.delimited import Delimited
 from sessrec_spark.readers.formats.json_lines import JsonLines
 from sessrec_spark.readers.log_format import LogFormat
@@ -55,7 +56,7 @@ def test_both_routes_agree_on_damaged_text(clean, fast, slow):
             assert outcome(quick) == outcome(records), text
             compared += 1
         with suppress(InputError):
-            clicks = to_clicks(records, LOG).rows
+            clicks = to_clicks(records, LOG).filter(pc.field(FATE) == CLICK)
             assert len(clicks) + records.is_bad.sum() == len(records), text
             assert not any(column.null_count for column in clicks.columns), text
     assert compared >= 10

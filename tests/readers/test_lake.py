@@ -83,7 +83,7 @@ def test_only_the_window_s_partitions_are_read(read_log, save, kind, tmp_path):
     assert (sorted(read["item_id"]), read.summary.late_rows) == (["2", "3"], 1)
     assert read.summary.pruned == ["rows whose date is not of a day from 2026-03-04"]
     with pytest.raises(InputError, match="/t: a file of the table is missing or"), running() as own:
-        open_log(own, [table], LogFormat(format=kind)).clicks().tally()
+        open_log(own, [table], LogFormat(format=kind)).read()
 
 
 def test_partitions_named_by_text_are_pruned_too(read_log, save_rows, kind, tmp_path):

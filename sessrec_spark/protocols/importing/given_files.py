@@ -14,19 +14,16 @@ from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.datasets.manifest import VALIDATION, Manifest
 from sessrec_spark.datasets.pickles import PickledExamples, load_examples
 from sessrec_spark.engine import tasks
-from sessrec_spark.engine.blocks import total
 from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.session import Engine, current
 from sessrec_spark.protocols import quality
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.importing import chains, overlap
-from sessrec_spark.protocols.inputs import Counted
-from sessrec_spark.protocols.pipeline import read_sessions
+from sessrec_spark.protocols.pipeline import LogSessions, read_sessions
 from sessrec_spark.protocols.prepare import draft_manifest
-from sessrec_spark.protocols.session_frames import as_frame, rows_at
+from sessrec_spark.protocols.session_frames import rows_at
 from sessrec_spark.protocols.splits import Split, given_split
 from sessrec_spark.readers.logs import open_log
-from sessrec_spark.readers.sources import RowCounts
 from sessrec_spark.readers.summary import InputSummary
 from sessrec_spark.storage.files import Entry
 
@@ -119,28 +116,28 @@ def _to_frame(sessions: pa.Table) -> DataFrame:
 def from_tables(engine: Engine, sides: list[Side], protocol: Protocol) -> Imported:
     draft = draft_manifest(protocol, [side.name for side in sides])
     read = [_read_side(engine, side, protocol) for side in sides]
-    (train, test, *given), logs = zip(*read, strict=True)
-    summaries = [one.log.summary(one.tally) for one in logs]
+    train, test, *given = (one.sessions for one in read)
+    logs = [one.logs[0] for one in read]
     draft.protocol = None
     draft.input = InputSummary(
-        files=sum(one.files for one in summaries), rows=sum(one.rows for one in summaries)
+        files=sum(one.summary.files for one in logs), rows=sum(one.summary.rows for one in logs)
     )
-    suspects = total(one.tally for one in logs[:2])[quality.SuspectClicks]
-    draft.repeated_rows, draft.tied_times = suspects.copies, suspects.ties
-    draft.notes += [note for one in logs for note in one.log.notes(one.tally)]
-    draft.notes += quality.notes(suspects, protocol.order)
+    draft.repeated_rows = sum(one.suspects.copies for one in read[:2])
+    draft.tied_times = sum(one.suspects.ties for one in read[:2])
+    draft.notes += [note for one in logs for note in one.notes]
+    draft.notes += quality.notes(draft.repeated_rows, draft.tied_times, protocol.order)
     main = given_split(train, test, protocol)
     fitted, held_out = (train, given[0]) if given else _hold_out(train)
     return Imported(main, given_split(fitted, held_out, protocol).numbered_as(main.items), draft)
 
 
-def _read_side(engine: Engine, side: Side, protocol: Protocol) -> tuple[DataFrame, Counted]:
+def _read_side(engine: Engine, side: Side, protocol: Protocol) -> LogSessions:
     log = open_log(engine, side.clicks, protocol.reader)
     log.check_head("")
-    sessions, [counted] = read_sessions(log, protocol, skip_bad_rows=True)
-    if counted.tally[RowCounts].bad:  # refused here, since an import has no setting to skip them
-        raise log.first_fault("")
-    return as_frame(sessions.blocks), counted
+    read = read_sessions([log], protocol, skip_bad_rows=True)
+    if read.logs[0].summary.bad_rows:  # refused here, since an import has no setting to skip them
+        raise read.logs[0].log.first_fault("")
+    return read
 
 
 def _hold_out(train: DataFrame) -> tuple[DataFrame, DataFrame]:

@@ -170,7 +170,7 @@ class LastShare(Splitter):
         # The hash orders the sessions of one date in a way that says nothing about them.
         date, tie = F.col(DATE), F.xxhash64(col.SESSION_ID)
         tested = max(ceil(round(extent.sessions * self.test_share, 6)), 1)
-        dates = frames.as_frame(sessions).select(date, tie.alias("tie"))
+        dates = sessions.select(date, tie.alias("tie"))
         [[at, first_tie]] = frames.rows_at(dates, [extent.sessions - tested])
         start = at - round(days * DAY) if days else -NEVER
         if on_cut != "divide":

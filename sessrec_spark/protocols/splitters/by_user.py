@@ -38,7 +38,7 @@ class GlobalTime(Splitter):
 
     def cuts(self, sessions: DataFrame, extent: Extent) -> list[Cut]:
         place, fraction = divmod(round((extent.clicks - 1) * self.quantile, 6), 1)
-        times = frames.as_frame(sessions).select(F.explode(ses.TIMES).alias(col.TIME))
+        times = sessions.select(F.explode(ses.TIMES).alias(col.TIME))
         found = frames.rows_at(times, [int(place), int(place) + 1])
         [below], [above] = found[0], found[-1]
         at = below + int((above - below) * fraction)
