@@ -13,7 +13,7 @@ import pytest
 import typer
 
 import sessrec_spark as sr
-from sessrec_spark.api import options
+from sessrec_spark.api import shared_options
 from sessrec_spark.cli.app import app
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.models.parameters import Replay
@@ -47,17 +47,17 @@ def test_every_public_function_takes_the_calls_that_it_took():
 @pytest.mark.parametrize(
     ("function", "kinds"),
     [
-        ("prepare", [options.PrepareOptions]),
-        ("baseline", [options.ListOptions, options.BaselineOptions]),
-        ("adaptive", [options.ListOptions, Replay]),
-        ("tune", [options.TuneOptions]),
+        ("prepare", [shared_options.PrepareOptions]),
+        ("baseline", [shared_options.ListOptions, shared_options.BaselineOptions]),
+        ("adaptive", [shared_options.ListOptions, Replay]),
+        ("tune", [shared_options.TuneOptions]),
         ("evaluate", [Evaluation]),
     ],
 )
 def test_a_function_has_each_declared_option_with_its_default(function, kinds):
     parameters = inspect.signature(getattr(sr, function)).parameters
 
-    for kind in (*kinds, options.EngineOptions):
+    for kind in (*kinds, shared_options.EngineOptions):
         for name, field in kind.model_fields.items():
             assert parameters["ks" if name == "k" else name].default == field.default
 

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import sessrec_spark as sr
-from sessrec_spark.api.options import (
+from sessrec_spark.api.shared_options import (
     BaselineOptions,
     EngineOptions,
     ListOptions,

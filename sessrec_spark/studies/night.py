@@ -17,7 +17,7 @@ from sessrec_spark.reports.report import Report, open_report
 from sessrec_spark.reports.view import views
 from sessrec_spark.storage.files import CATALOG_PREFIX, Storage, join
 from sessrec_spark.studies import history, reuse
-from sessrec_spark.studies.gates.data import NightData
+from sessrec_spark.studies.gates.data_gates import NightData
 from sessrec_spark.studies.gates.passed_runs import past_of
 from sessrec_spark.studies.gates.past import Past
 from sessrec_spark.studies.plan import Plan

@@ -7,7 +7,7 @@ from datetime import date
 from itertools import chain
 from typing import Any
 
-from sessrec_spark.api.options import PrepareOptions
+from sessrec_spark.api.shared_options import PrepareOptions
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.evaluation.options import models_of, require_model
@@ -16,9 +16,9 @@ from sessrec_spark.models.parameters import Plugin, choose
 from sessrec_spark.protocols.library import is_file, load_protocol, protocol_for_import, protocol_of
 from sessrec_spark.storage.files import CATALOG_PREFIX, join
 from sessrec_spark.storage.outputs import require_folder_name
-from sessrec_spark.studies.gates.base import Gate, require_dataset, require_figure
-from sessrec_spark.studies.gates.data import MinExamples
-from sessrec_spark.studies.gates.quality import NotWorseThanLastRun
+from sessrec_spark.studies.gates.data_gates import MinExamples
+from sessrec_spark.studies.gates.gate import Gate, require_dataset, require_figure
+from sessrec_spark.studies.gates.model_gates import NotWorseThanLastRun
 from sessrec_spark.studies.run_file import RunFile, has_date, settings_storage
 from sessrec_spark.studies.run_steps import (
     AdaptiveStep,

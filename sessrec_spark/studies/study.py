@@ -6,15 +6,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from sessrec_spark.api.options import ListOptions, PrepareOptions, TuneOptions
+from sessrec_spark.api.shared_options import ListOptions, PrepareOptions, TuneOptions
 from sessrec_spark.core.settings import Settings, nested
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.models.parameters import Replay
 from sessrec_spark.predictions.source import Reading
 from sessrec_spark.readers.log_format import OneOrMore
 from sessrec_spark.reports.paper_layout import PaperLayout
-from sessrec_spark.studies.gates.base import Gate
-from sessrec_spark.studies.gates.data import DataGate
+from sessrec_spark.studies.gates.data_gates import DataGate
+from sessrec_spark.studies.gates.gate import Gate
 from sessrec_spark.studies.gates.kinds import data_gates_of, gate_of
 
 REPORT = "report"

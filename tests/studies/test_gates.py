@@ -7,7 +7,7 @@ from sessrec_spark.readers.summary import InputSummary
 from sessrec_spark.reports import model
 from sessrec_spark.storage.files import Storage
 from sessrec_spark.studies import history
-from sessrec_spark.studies.gates.data import NightData
+from sessrec_spark.studies.gates.data_gates import NightData
 from sessrec_spark.studies.gates.kinds import data_gates_of, gate_of
 from sessrec_spark.studies.gates.passed_runs import past_of
 from sessrec_spark.studies.gates.past import Past

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from sessrec_spark.core.settings import refuse_unknown_keys
-from sessrec_spark.studies.gates.base import Gate
-from sessrec_spark.studies.gates.data import DataGate, MaxFaultyRows, MinDayRows, MinExamples
-from sessrec_spark.studies.gates.quality import (
+from sessrec_spark.studies.gates.data_gates import DataGate, MaxFaultyRows, MinDayRows, MinExamples
+from sessrec_spark.studies.gates.gate import Gate
+from sessrec_spark.studies.gates.model_gates import (
     AtLeast,
     MaxMissing,
     NotWorseThan,

@@ -5,9 +5,9 @@ from datetime import date
 from itertools import islice
 
 from sessrec_spark.reports.model import GateResult
-from sessrec_spark.studies.gates.base import Gate
+from sessrec_spark.studies.gates.gate import Gate
+from sessrec_spark.studies.gates.model_gates import NotWorseThanLastRun
 from sessrec_spark.studies.gates.past import Past
-from sessrec_spark.studies.gates.quality import NotWorseThanLastRun
 from sessrec_spark.studies.history import PastRun
 
 RECENT = 7  # runs
