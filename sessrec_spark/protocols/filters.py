@@ -96,10 +96,12 @@ def days_of(sessions: pa.Table, is_chosen: ragged.Mask) -> pa.LargeListArray:
     return pa.LargeListArray.from_arrays(offsets, ses.times(sessions)[is_chosen] // DAY)
 
 
-def time_ranges(sessions: pa.Table) -> tuple[ragged.Integers, ragged.Integers]:
-    """Return the time of each session's earliest click, and of its latest."""
-    times, firsts = ses.times(sessions), ragged.offsets(lengths(sessions))[:-1]
-    return np.minimum.reduceat(times, firsts), np.maximum.reduceat(times, firsts)
+def start_times(sessions: pa.Table) -> ragged.Integers:
+    return np.minimum.reduceat(ses.times(sessions), ragged.offsets(lengths(sessions))[:-1])
+
+
+def end_times(sessions: pa.Table) -> ragged.Integers:
+    return np.maximum.reduceat(ses.times(sessions), ragged.offsets(lengths(sessions))[:-1])
 
 
 def _without_duplicates(sessions: pa.Table, rules: Filter, *, only_counts: bool) -> pa.Table:
@@ -118,8 +120,8 @@ def _repeat_steps(rules: Filter) -> list[SessionStep]:
 
 def _rates(sessions: pa.Table) -> ragged.Floats:
     """Return clicks a minute. A session lasts a minute at least, so a double click is no bot."""
-    start, end = time_ranges(sessions)
-    return lengths(sessions) / np.maximum((end - start) / (60 * SECOND), 1)
+    minutes = (end_times(sessions) - start_times(sessions)) / (60 * SECOND)
+    return lengths(sessions) / np.maximum(minutes, 1)
 
 
 def _without_items(sessions: pa.Table, items: pa.Array) -> pa.Table:

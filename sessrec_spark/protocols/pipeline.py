@@ -13,7 +13,7 @@ from sessrec_spark.datasets.manifest import Step
 from sessrec_spark.engine.session import job
 from sessrec_spark.protocols import filters, inputs, quality
 from sessrec_spark.protocols.definition import Protocol
-from sessrec_spark.protocols.filters import time_ranges
+from sessrec_spark.protocols.filters import end_times
 from sessrec_spark.protocols.repeated_hour import settled
 from sessrec_spark.protocols.sessionize import gather_by_session, to_sessions
 from sessrec_spark.protocols.steps import SessionStep, Trace, run_steps
@@ -100,7 +100,7 @@ def filter_sessions(read: LogSessions, protocol: Protocol, *, stream: bool = Fal
 def _dating_steps(protocol: Protocol) -> list[SessionStep]:
     if protocol.split.session_date != "last-click" or not protocol.reader.has_times:
         return []
-    return [SessionStep("", lambda rows: ses.with_column(rows, ses.DATE, time_ranges(rows)[1]))]
+    return [SessionStep("", lambda rows: ses.with_column(rows, ses.DATE, end_times(rows)))]
 
 
 def _count_duplicates(

@@ -49,7 +49,7 @@ class Suspects:
     doubled: int = 0  # those of them that may hold each click twice
     timed: int = 0  # sessions of several clicks, whose durations are compared
     span: int = 0  # from their first click to their last
-    widest: int = 0  # the longest duration of one that keeps being visited
+    widest: int = 0  # the longest duration of one that keeps being visited for over an hour
 
     @classmethod
     def of(cls, inspected: DataFrame, protocol: Protocol) -> "Suspects":
@@ -105,17 +105,20 @@ def _tied_clicks(sessions: pa.Table) -> dict[str, Any]:
 
 
 def _durations(sessions: pa.Table, is_timed: ragged.Mask) -> dict[str, Any]:
-    start, end = filters.time_ranges(sessions)
-    firsts = ragged.offsets(ses.lengths(sessions))[:-1]
-    pauses = np.abs(np.diff(ses.times(sessions), prepend=0))
+    start, end = filters.start_times(sessions), filters.end_times(sessions)
+    is_lasting = end - start > _HOUR
+    long = ses.keep_sessions(sessions.select([ses.ITEMS, ses.TIMES]), is_lasting)
+    firsts = ragged.offsets(ses.lengths(long))[:-1]
+    pauses = np.abs(np.diff(ses.times(long), prepend=0))
     pauses[firsts] = 0
     # A few long pauses are a visitor who came back, or a wrong clock. Strangers keep coming.
     visits = 1 + np.add.reduceat(pauses > 1800 * SECOND, firsts)
-    longest_pause = np.maximum.reduceat(pauses, firsts)
+    allowed = np.where(visits >= 5, 0.9, 0.25) * (end - start)[is_lasting]
+    is_lasting[np.flatnonzero(is_lasting)] = np.maximum.reduceat(pauses, firsts) < allowed
     return {
         "start": pa.array(start, mask=~is_timed),
         "duration": pa.array(end - start, mask=~is_timed),
-        "is_lasting": longest_pause < np.where(visits >= 5, 0.9, 0.25) * (end - start),
+        "is_lasting": is_lasting,
     }
 
 
@@ -143,7 +146,7 @@ def refuse_spanning_session(
     Such a session covers a third of the log, and nearly all others are far shorter.
     """
     is_meant = protocol.split.shares_sessions or "spanning-session" in protocol.filter.allow
-    if is_meant or found.widest <= max(found.span / 3, _HOUR):
+    if is_meant or found.widest <= found.span / 3:
         return
     rivals = inspected.where(F.col("duration") >= 2 ** (found.widest // 32).bit_length()).count()
     if rivals > max(found.timed / 100, min(found.timed / 10, 20)):

@@ -14,7 +14,7 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.ragged import Integers
 from sessrec_spark.engine.tasks import collect, from_tables
-from sessrec_spark.protocols.sessionize import clicks_in_file_order, gather_by_owner
+from sessrec_spark.protocols.sessionize import gather_by_owner, runs_in_file_order
 from sessrec_spark.protocols.steps import map_sessions
 from sessrec_spark.protocols.times import DAY
 from sessrec_spark.readers.click_log import StoredLog
@@ -58,7 +58,8 @@ def _is_oldest_first(runs: DataFrame) -> bool:
 
 def _count_steps(gathered: pa.Table) -> pa.Table:
     """Count the steps from an owner's click to the next, and those that go back in time."""
-    clicks, sizes = clicks_in_file_order(gathered)
+    runs, sizes = runs_in_file_order(gathered)
+    clicks = unnested(runs)
     is_sure = clicks[SHIFT].to_numpy() == 0
     is_step = (np.diff(ragged.owners(sizes)) == 0) & (is_sure[1:] | is_sure[:-1])
     steps = np.diff(clicks[col.TIME].to_numpy())[is_step]

@@ -51,8 +51,10 @@ def to_sessions(
     gathered: pa.Table, protocol: Protocol, limit: RowLimit, *, keep_rows: bool
 ) -> pa.Table:
     """Turn the rows of `gather_by_session` into sessions with their clicks in order."""
-    clicks, sizes = clicks_in_file_order(gathered)
+    runs, sizes = runs_in_file_order(gathered)
     limit.check(gathered[col.OWNER], sizes)
+    first_rows = runs[START].take(ragged.offsets(ragged.lengths(gathered[RUNS]))[:-1])
+    clicks = unnested(runs.drop_columns([START, PART]))
     bounds, times = ragged.offsets(sizes), _full_times(clicks)
     date = clicks[col.TIME].to_numpy()[bounds[1:] - 1]
     if protocol.split.session_date == "last-row-second":
@@ -63,23 +65,22 @@ def to_sessions(
     if keep_rows:
         lists[ROWS] = clicks[col.ROW]
     order = _click_order(clicks, ragged.owners(sizes), times, protocol.order.clicks)
-    first_rows = clicks[START].take(bounds[:-1])
     return pa.table(
         {col.SESSION_ID: gathered[col.OWNER], FIRST_ROW: first_rows, DATE: date}
         | {name: ragged.nest(one.take(order), sizes) for name, one in lists.items()}
     )
 
 
-def clicks_in_file_order(gathered: pa.Table) -> tuple[pa.Table, Integers]:
-    """Return the clicks of gathered runs, owner by owner, and how many each owner has."""
+def runs_in_file_order(gathered: pa.Table) -> tuple[pa.Table, Integers]:
+    """Return a row for each gathered run, owner by owner, and each owner's number of clicks."""
     runs = pa.Table.from_struct_array(ragged.flat(gathered[RUNS]))
     counts = ragged.lengths(gathered[RUNS])
     owner, order = ragged.owners(counts), np.arange(len(runs))
     several = np.flatnonzero(counts[owner] > 1)
     keys = [runs[PART].to_numpy(), runs[START].to_numpy(), owner]
     order[several] = several[np.lexsort([key[several] for key in keys])]
-    sizes = np.add.reduceat(ragged.lengths(runs[col.ITEM_ID]), ragged.offsets(counts)[:-1])
-    return unnested(runs.drop_columns(PART).take(order)), sizes
+    sizes = np.diff(ragged.offsets(ragged.lengths(runs[col.ITEM_ID]))[ragged.offsets(counts)])
+    return runs.take(order) if len(several) else runs, sizes
 
 
 def _as_struct(runs: DataFrame) -> Column:
@@ -124,7 +125,8 @@ def _cut_at_gaps(gathered: pa.Table, gap: int, limit: RowLimit) -> pa.Table:
 
     A session is named by its user and first event, so that a longer log gives the same ids.
     """
-    events, sizes = clicks_in_file_order(gathered)
+    runs, sizes = runs_in_file_order(gathered)
+    events = unnested(runs.drop_columns([START, PART]))
     limit.check(gathered[col.OWNER], sizes)
     user, times = ragged.owners(sizes), _full_times(events)
     order = np.lexsort((times, user))
@@ -138,6 +140,6 @@ def _cut_at_gaps(gathered: pa.Table, gap: int, limit: RowLimit) -> pa.Table:
     session = np.cumsum(is_first) - 1
     order = np.lexsort((events[col.ROW].to_numpy(), session))  # back to file order
     order = order[events[FATE].to_numpy()[order] == CLICK]
-    clicks = events.drop_columns([FATE, START]).take(order)
+    clicks = events.drop_columns(FATE).take(order)
     clicks = clicks.append_column(col.OWNER, names.take(session[order]))
     return nested(clicks, ragged.changes(session[order]), [col.OWNER])

@@ -65,13 +65,12 @@ def nested(clicks: pa.Table, is_first: Mask, shared: list[str]) -> pa.Table:
 
 def unnested(runs: pa.Table) -> pa.Table:
     """Return a row for each record of these runs."""
-    run = ragged.owners(ragged.lengths(runs[col.ITEM_ID]))
-    lists = {one.name for one in runs.schema if pa.types.is_list(one.type)}
-    columns = {
-        name: ragged.flat(runs[name]) if name in lists else runs[name].take(run)
-        for name in runs.column_names
-    }
-    return pa.table(columns)
+    lists = [one.name for one in runs.schema if pa.types.is_list(one.type)]
+    columns = {name: ragged.flat(runs[name]) for name in lists}
+    if len(lists) == runs.num_columns:
+        return pa.table(columns)
+    shared = runs.drop_columns(lists).take(ragged.owners(ragged.lengths(runs[col.ITEM_ID])))
+    return ragged.with_columns(shared, columns)
 
 
 def grouped_by_owner(clicks: pa.Table) -> tuple[pa.Table, Integers]:
