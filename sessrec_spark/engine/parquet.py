@@ -33,7 +33,7 @@ def write_parquet(
 ) -> None:
     """Add the rows of `frame` to a folder, which then has a Parquet file even without rows.
 
-    With `order`, the folder must be new, and its files hold the rows in that order, file by file
+    With `order`, the folder must be empty, and its files hold the rows in that order, file by file
     by name. The first of these columns must count from about 0, such as `example_id`. Otherwise
     `dictionary=False` lets Sail skip dictionary encoding, which halves the time for ids and times.
     """
@@ -82,7 +82,7 @@ def _write_in_order(engine: Engine, frame: DataFrame, folder: str, order: Sequen
         ranged = ranged.repartition(_PART).sortWithinPartitions(_PART, *order)
     else:
         ranged = ranged.orderBy(_PART, *order)
-    ranged.write.partitionBy(_PART).parquet(_writable(engine, folder))
+    ranged.write.partitionBy(_PART).parquet(_writable(engine, folder), mode="append")
     for part in storage.children(folder) if storage.entry(folder) else ():
         if part.is_folder:
             number = int(part.name.partition("=")[2])
