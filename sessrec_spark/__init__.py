@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from sessrec_spark.api.scores import score, summarize
     from sessrec_spark.datasets.store import Dataset
     from sessrec_spark.metrics.kernel import rank_metrics, target_ranks
-    from sessrec_spark.models.plugin import AdaptiveModel
+    from sessrec_spark.models.replay.plugin import AdaptiveModel
     from sessrec_spark.reports.report import Report, open_report
     from sessrec_spark.studies.run import run
 
@@ -49,7 +49,7 @@ _HOMES = {
     "api.models": ("adaptive", "baseline", "tune"),
     "datasets.store": ("Dataset",),
     "metrics.kernel": ("rank_metrics", "target_ranks"),
-    "models.plugin": ("AdaptiveModel",),
+    "models.replay.plugin": ("AdaptiveModel",),
     "reports.report": ("Report", "open_report"),
     "studies.run": ("run",),
 }

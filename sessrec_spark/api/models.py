@@ -2,14 +2,12 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
-from functools import partial
 from numbers import Integral
 from os import PathLike, fspath
 from typing import Any, Literal
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sessrec_spark.core import columns as col
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import validate
@@ -22,9 +20,9 @@ from sessrec_spark.models.corpus import Corpus
 from sessrec_spark.models.model import Model
 from sessrec_spark.models.parameter_files import Parameters
 from sessrec_spark.models.parameters import ADAPTIVE, MAX_TOP, Plugin, Replay, choose
-from sessrec_spark.models.predict import Job
-from sessrec_spark.models.timeline import require_replayable
-from sessrec_spark.models.validation import K, open_validation
+from sessrec_spark.models.predict import ModelRun
+from sessrec_spark.models.replay.timeline import require_replayable
+from sessrec_spark.models.tuning import K, open_validation
 from sessrec_spark.storage.outputs import require_folder_name, staged_output
 
 Path = str | PathLike[str]
@@ -53,17 +51,14 @@ def baseline(
     """
     given = parameter_files.read(parameters)
     models, _ = choose(_several(model), [], given.values)
-    with _running(dataset, out, spark, engine) as on:
+    with _running("baseline", dataset, out, spark, engine) as on:
         folds = _folds(on, dataset, top, exclude_seen)
         if (corpus := next(iter(folds.values()))).manifest.kind == "stream":
             remedy = f"Use {setting('adaptive()')}, or prepare the log without {setting('stream')}"
             raise InputError("a stream has no train set", remedy, corpus.dataset.path)
         _check(models.values(), folds.values())
-        jobs = [
-            Job(one, one.predict, {}, given.is_tuned(one, corpus.dataset))
-            for one in models.values()
-        ]
-        return _deliver(on, folds, jobs, out, overwrite)
+        runs = [ModelRun(one, given.is_tuned(one, corpus.dataset)) for one in models.values()]
+        return _deliver(on, folds, runs, out, overwrite)
 
 
 def adaptive(
@@ -87,22 +82,16 @@ def adaptive(
     given = parameter_files.read(parameters)
     _, models = choose([], _several(model), given.values)
     options = validate(Replay, {"update": update, "pool": pool, "shards": shards}, "adaptive")
-    with _running(dataset, out, spark, engine) as on:
+    with _running("adaptive", dataset, out, spark, engine) as on:
         folds = _folds(on, dataset, top, exclude_seen=False)
         require_replayable(corpus := next(iter(folds.values())))
         _check(models.values(), folds.values())
         if shards and not models.keys() & ADAPTIVE.keys():
             console.warn(f"{setting('shards')} has no effect: your own model is replayed in order.")
-        jobs = [
-            Job(
-                one,
-                partial(one.replay, options=options),
-                {col.UPDATE: update},
-                given.is_tuned(one, corpus.dataset),
-            )
-            for one in models.values()
+        runs = [
+            ModelRun(one, given.is_tuned(one, corpus.dataset), options) for one in models.values()
         ]
-        return _deliver(on, folds, jobs, out, overwrite)
+        return _deliver(on, folds, runs, out, overwrite)
 
 
 def tune(
@@ -129,8 +118,8 @@ def tune(
         raise InputError("a search is for one model", remedy)
     _require_between("trials", trials, 1, 10_000)
     _require_between("seed", seed, 0, 2**63 - 1)
-    with _running(dataset, out, spark, engine) as on:
-        corpus = Corpus(on, open_validation(on, path_of(dataset)), K, exclude_seen)
+    with _running("tune", dataset, out, spark, engine) as on:
+        corpus = Corpus(open_validation(on, path_of(dataset)), K, exclude_seen, on.cleanup)
         _check(models.values(), [corpus])
         [start] = models.values()
         return tuning.tune(corpus, start, trials, seed, fspath(out), overwrite)
@@ -154,12 +143,16 @@ def _several(models: Any) -> list[Any]:
 
 
 def _running(
-    dataset: Dataset | Path, out: Path | None, spark: SparkSession | None, engine: Wish | None
+    command: str,
+    dataset: Dataset | Path,
+    out: Path | None,
+    spark: SparkSession | None,
+    engine: Wish | None,
 ) -> AbstractContextManager[Engine]:
     paths = [path_of(dataset)]
     if out is not None:
         paths.append(require_folder_name(fspath(out)))
-    return running(paths, spark or getattr(dataset, "spark", None), engine)
+    return running(paths, spark or getattr(dataset, "spark", None), engine, command)
 
 
 def _folds(
@@ -167,23 +160,25 @@ def _folds(
 ) -> dict[str, Corpus]:
     _require_between("top", top, 1, MAX_TOP)
     folds = open_dataset(engine.storage, path_of(dataset), engine.spark).folds()
-    return {
-        name: Corpus(engine, fold, int(top), bool(exclude_seen)) for name, fold in folds.items()
-    }
+    return {name: Corpus(fold, int(top), bool(exclude_seen)) for name, fold in folds.items()}
 
 
 def _deliver(
-    engine: Engine, folds: dict[str, Corpus], jobs: list[Job], out: Path | None, overwrite: bool
+    engine: Engine,
+    folds: dict[str, Corpus],
+    runs: list[ModelRun],
+    out: Path | None,
+    overwrite: bool,
 ) -> Frames:
     if out is None:
-        frames = {job.name: predict.keep(folds, job) for job in jobs}
-        return frames if len(jobs) > 1 else frames[jobs[0].name]
+        frames = {run.model.name: predict.keep(folds, run) for run in runs}
+        return frames if len(runs) > 1 else frames[runs[0].model.name]
     inputs = [corpus.dataset.path for corpus in folds.values()]
     with staged_output(
         engine.storage, fspath(out), "predictions", overwrite=overwrite, inputs=inputs
     ) as stage:
         engine.work_beside(stage)
-        predict.write(folds, jobs, stage)
-    names = ",".join(job.name for job in jobs)
-    console.note(f"Wrote {out}/{{{names}}}" if len(jobs) > 1 else f"Wrote {out}")
+        predict.write(folds, runs, stage)
+    names = ",".join(run.model.name for run in runs)
+    console.note(f"Wrote {out}/{{{names}}}" if len(runs) > 1 else f"Wrote {out}")
     return None

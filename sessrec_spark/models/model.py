@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from pydantic import ConfigDict, Field
 
 from sessrec_spark.core.settings import Settings
-from sessrec_spark.models.contexts import Scheme
-from sessrec_spark.models.lists import Recommend
+from sessrec_spark.models.item_codes import Recommend
+from sessrec_spark.models.replay.contexts import CountingRule
 
 if TYPE_CHECKING:
-    from sessrec_spark.engine.blocks import Blocks
+    from pyspark.sql import DataFrame
+
     from sessrec_spark.models.corpus import Corpus
 
 Space = Mapping[str, Sequence[Any]]
@@ -41,7 +42,7 @@ class Model(Settings):
         """
         raise NotImplementedError
 
-    def predict(self, corpus: "Corpus") -> "Blocks":
+    def predict(self, corpus: "Corpus") -> "DataFrame":
         """EXAMPLE_ID and ITEMS for every example."""
         return corpus.recommend(self.fit(corpus))
 
@@ -53,10 +54,5 @@ class Model(Settings):
 class CountingModel(Model):
     """A model that only counts what follows what, and so can be replayed in parallel."""
 
-    def scheme(self, corpus: "Corpus") -> Scheme:
+    def rule(self, corpus: "Corpus") -> CountingRule:
         raise NotImplementedError
-
-    def replay(self, corpus: "Corpus", options: Replay) -> "Blocks":
-        from sessrec_spark.models import counting
-
-        return counting.replay(corpus, self.scheme(corpus), options)

@@ -13,7 +13,7 @@ from sessrec_spark.core.settings import merge, nested, parse_toml
 from sessrec_spark.datasets.store import Dataset
 from sessrec_spark.engine.choice import storage_for
 from sessrec_spark.models.model import Model
-from sessrec_spark.models.plugin import Plugin
+from sessrec_spark.models.replay.plugin import Plugin
 
 Layer = Mapping[str, Any] | str | PathLike[str]
 Parameters = Layer | Sequence[Layer] | None
@@ -22,7 +22,7 @@ _TUNED = re.compile(rb"# Tuned by sessrec on the validation split (\w+)")
 
 
 @dataclass(frozen=True)
-class Given:
+class ChosenParameters:
     values: dict[str, Any]
     tuned: dict[str, tuple[str, Any]]  # by model: the split_id that a search saw, and its choice
 
@@ -37,7 +37,7 @@ class Given:
         return chosen.items() <= model.model_dump().items()
 
 
-def read(parameters: Parameters) -> Given:
+def read(parameters: Parameters) -> ChosenParameters:
     """Of several files and mappings, the later wins."""
     values: dict[str, Any] = {}
     tuned: dict[str, tuple[str, Any]] = {}
@@ -52,7 +52,7 @@ def read(parameters: Parameters) -> Given:
         values = _overridden(values, stored)
         if search := _TUNED.match(content):
             tuned |= {name: (search[1].decode(), own) for name, own in stored.items()}
-    return Given(values, tuned)
+    return ChosenParameters(values, tuned)
 
 
 def as_tuned(model: Model, split_id: str, remark: str) -> str:

@@ -11,7 +11,7 @@ from sessrec_spark.core.settings import nested, suggest, validate
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.models import baselines
 from sessrec_spark.models.model import CountingModel, Model, Replay
-from sessrec_spark.models.plugin import Plugin
+from sessrec_spark.models.replay.plugin import Plugin
 
 __all__ = ["ADAPTIVE", "MAX_TOP", "STATIC", "Plugin", "Replay", "choose"]
 
@@ -70,7 +70,7 @@ def _models(
             models[name] = Plugin(reference, shared | own, kind)
         else:
             choice = "it cannot be replayed" if reference in STATIC else suggest(reference, known)
-            yours = ", or package.module:Class" * (known is ADAPTIVE)
+            yours = ", or package.module:Class" if known is ADAPTIVE else ""
             problem = f"there is no model {reference!r} here ({choice})"
             raise InputError(problem, f"Choose among {', '.join(known)}{yours}")
     return models

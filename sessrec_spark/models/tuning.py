@@ -6,17 +6,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ValidationError
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
+from sessrec_spark.core import columns as col
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
+from sessrec_spark.datasets.manifest import VALIDATION, is_dataset
+from sessrec_spark.datasets.store import Dataset, open_dataset
+from sessrec_spark.engine.session import Engine, current, job, running
 from sessrec_spark.models import parameter_files
 from sessrec_spark.models.corpus import Corpus
 from sessrec_spark.models.model import Model, Space
-from sessrec_spark.models.validation import K, Scorer
 from sessrec_spark.storage.files import Storage, join
 from sessrec_spark.storage.outputs import recover, staged_output
 
+K = 20
 _STATE, _BEST = "search.json", "best.toml"
 
 
@@ -59,24 +65,52 @@ class Search(BaseModel):
         return pd.DataFrame(rows).rename_axis("trial").reset_index()
 
 
+def open_validation(engine: Engine, path: str) -> Dataset:
+    """Open a dataset's validation split. Where there is one, nothing else of it is opened."""
+    if is_dataset(engine.storage, inner := join(path, VALIDATION)):
+        return open_dataset(engine.storage, inner, engine.spark)
+    manifest = open_dataset(engine.storage, path).manifest
+    if manifest.children:
+        console.note(f"Tuning on {manifest.children[0]}: later folds may hold its test days.")
+        return open_validation(engine, join(path, manifest.children[0]))
+    again = f"Prepare it again with {setting('settings.split.validation', True)}"
+    if manifest.kind == "stream":
+        again = f"Prepare the log without {setting('stream')}"
+    elif manifest.protocol is None:
+        again = f"Make it again with {setting('import_split()')} and {setting('validation')}"
+    raise InputError("it has no validation split, and the test set may not stand in", again, path)
+
+
+def mrr_and_hr(examples: DataFrame, lists: DataFrame, total: int) -> tuple[float, float]:
+    """Score lists at `K`. Ranks are counted, so that no sum depends on the partitions."""
+    target = F.explode(col.TARGETS) if col.TARGETS in examples.columns else F.col(col.TARGET)
+    truth = examples.select(col.EXAMPLE_ID, target.alias(col.TARGET))
+    rank = F.array_position(col.ITEMS, F.col(col.TARGET))
+    hits = truth.join(lists, col.EXAMPLE_ID, "inner").where(rank.between(1, K))
+    best = hits.groupBy(col.EXAMPLE_ID).agg(F.min(rank).alias(col.RANK))
+    counts = {row[0]: row[1] for row in best.groupBy(col.RANK).count().collect()}
+    shares = np.array([counts.get(place, 0) for place in range(1, K + 1)]) / total
+    return float((shares / np.arange(1, K + 1)).sum()), float(shares.sum())
+
+
 def tune(corpus: Corpus, start: Model, trials: int, seed: int, out: str, overwrite: bool) -> Tuning:
     """The parameters that were set on `start` stay as they are."""
-    storage, search = corpus.engine.storage, _new_search(corpus, start, seed)
+    storage, search = current().storage, _new_search(corpus, start, seed)
     if not search.space:
         console.warn(f"{start.name} has no parameter to search, so one trial is made.")
         trials = 1
     if not overwrite:
         search = _resumed(storage, out, search, trials)
-    scorer = Scorer.of(corpus)
     for number in range(len(search.trials), trials):
         replaces = overwrite or number > 0
         with (
             staged_output(
                 storage, out, "tuning", overwrite=replaces, inputs=[corpus.dataset.path]
             ) as stage,
-            console.step(f"Trial {number + 1} of {trials} of {start.name}"),
+            running(),  # what a trial stores and sends to the tasks is removed when it ends
+            job(f"Trial {number + 1} of {trials} of {start.name}"),
         ):
-            search.trials.append(_next_trial(search, start, scorer))
+            search.trials.append(_next_trial(search, start, corpus))
             _write(storage, stage, search, type(start)(**search.best.parameters))
     return Tuning(search.best.parameters, search.table(), storage.absolute(out))
 
@@ -133,13 +167,14 @@ def _resumed(storage: Storage, out: str, search: Search, trials: int) -> Search:
     return stored
 
 
-def _next_trial(search: Search, start: Model, scorer: Scorer) -> Trial:
+def _next_trial(search: Search, start: Model, corpus: Corpus) -> Trial:
     drawn = suggest(search.space, search.trials, search.seed) if search.trials else {}
     model = type(start)(**start.model_dump() | drawn)
     for earlier in search.trials:
         if earlier.parameters == model.model_dump():
             return earlier
-    mrr, hr = scorer.score(model)
+    total = corpus.manifest.counts.test_examples
+    mrr, hr = mrr_and_hr(corpus.examples, model.predict(corpus), total)
     return Trial(parameters=model.model_dump(), mrr=mrr, hr=hr)
 
 

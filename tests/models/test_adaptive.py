@@ -2,16 +2,16 @@ import random
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sessrec_spark as sr
-from sessrec_spark.engine.blocks import Block
-from sessrec_spark.models.contexts import Scheme
-from sessrec_spark.models.counting import Passes
-from sessrec_spark.models.lists import Vocabulary
+from sessrec_spark.models.item_codes import Vocabulary
 from sessrec_spark.models.model import Replay
+from sessrec_spark.models.replay.contexts import CountingRule
+from sessrec_spark.models.replay.sharding import ShardedReplay
 from tests import helpers
 from tests.models import plain
 
@@ -21,11 +21,11 @@ PLAIN = {
     "sr": lambda: plain.Rules(10),
     "pop": plain.Popularity,
 }
-SCHEMES = {
-    "ct": Scheme((1,) * 50, top=3, is_tree=True, counts_root=True),
-    "markov": Scheme((1,), top=3),
-    "sr": Scheme(tuple(2520 // distance for distance in range(1, 11)), top=3),
-    "pop": Scheme((), top=3, counts_root=True),
+RULES = {
+    "ct": CountingRule((1,) * 50, top=3, is_tree=True, counts_root=True),
+    "markov": CountingRule((1,), top=3),
+    "sr": CountingRule(tuple(2520 // distance for distance in range(1, 11)), top=3),
+    "pop": CountingRule((), top=3, counts_root=True),
 }
 CLICKS = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 7)), min_size=2, max_size=60)
 
@@ -43,8 +43,8 @@ class Markov(plain.Rules):
         return plain.ranked(self.scores(prefix, candidates), k)
 
 
-def sharded(name, clicks, **options):
-    """The three passes without Spark between them, for many quick cases."""
+def sharded(name, clicks, shards, **options):
+    """The kernels without Spark between them, for many quick cases."""
     sessions = {}
     for at, (session, _) in enumerate(clicks):
         sessions.setdefault(session, []).append(at)
@@ -56,15 +56,20 @@ def sharded(name, clicks, **options):
         }
     )
     vocabulary = Vocabulary(pa.array(range(8)), np.zeros(8, int))
-    passes = Passes(vocabulary, SCHEMES[name], Replay(**options), len(clicks), is_frozen=False)
-    parts = [passes.copies(table), *passes.priors(Block(passes.counts(table)))]
-    rows = pa.concat_tables(parts, promote_options="default")
+    replay = ShardedReplay(vocabulary, RULES[name], Replay(**options), len(clicks), shards)
+    counts = pa.concat_tables(replay.counts(table)).rename_columns({"shard": "origin"})
+    met = replay.questions(table).join(counts, "context", join_type="inner")
+    earlier = met.filter(pc.field("origin") < pc.field("shard"))
+    sums = earlier.group_by(["shard", "context", "code"]).aggregate(
+        [("weight", "sum"), ("seen", "max")]
+    )
+    priors = sums.rename_columns({"weight_sum": "weight", "seen_max": "seen"})
+    rows = pa.concat_tables([replay.copies(table), priors], promote_options="permissive")
     return {
         (session := clicks[row["example_id"]][0], sessions[session].index(row["example_id"])): row[
             "items"
         ]
-        for shard in range(options["shards"])
-        for lists in passes.run(Block(rows.filter(rows["shard"].to_numpy() == shard), shard))
+        for lists in replay.run(rows)
         for row in lists.to_pylist()
     }
 
@@ -117,7 +122,7 @@ def replayed(dataset, model, pool, by_session=False):
     return [lists[e["session_id"], e["position"]] for e in helpers.examples(dataset)]
 
 
-@pytest.mark.parametrize("shards", [1, 8])
+@pytest.mark.parametrize("shards", [1, pytest.param(8, marks=pytest.mark.conformance), 20])
 def test_shards_on_spark_equal_the_plain_replay(sessrec, stream, tmp_path, shards):
     options = ["--pool=15", "--top=5", f"--shards={shards}"]
 

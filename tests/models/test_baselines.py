@@ -9,9 +9,9 @@ import pytest
 
 import sessrec_spark as sr
 from sessrec_spark.engine import shipping
-from sessrec_spark.models import neighbour_index
 from sessrec_spark.models.baselines.popularity import Pop
-from sessrec_spark.models.lists import CodedLists
+from sessrec_spark.models.fitting import neighbour_index
+from sessrec_spark.models.item_codes import CodedLists
 from sessrec_spark.models.parameters import STATIC, choose
 from tests import helpers
 from tests.models import plain
@@ -26,7 +26,8 @@ def predicted(sessrec, shop, tmp_path_factory):
     folder = tmp_path_factory.mktemp("baselines")
     options = ["--model=all", "--model=vstan", "--top=12", "--param=m=25", "--param=k=8"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sessrec_spark.models.corpus.CLICKS_PER_BLOCK", 700)
+        patch.setattr("sessrec_spark.models.replay.sharding.CLICKS_PER_TASK", 700)
+        patch.setattr(neighbour_index, "_ALWAYS_COLLECTED", 0)
         sessrec("baseline", shop, *options, "--param=spop.top_n=5", "--out", folder / "all")
         sessrec("baseline", shop, *options, "--exclude-seen", "--out", folder / "unseen")
     return folder
@@ -139,7 +140,7 @@ SLIST = {"l2": 3, "alpha": 0.3, "position_decay": 2, "prefix_decay": 1.5, "time_
 @pytest.mark.parametrize("exclude_seen", [False, True])
 @pytest.mark.parametrize(("name", "changes"), [("ease", {"l2": 7}), ("slist", SLIST)])
 def test_linear_models_equal_plain_numpy(shop, name, changes, exclude_seen, monkeypatch):
-    monkeypatch.setattr("sessrec_spark.models.regression._CELLS_AT_ONCE", 1000)
+    monkeypatch.setattr("sessrec_spark.models.fitting.regression._CELLS_AT_ONCE", 1000)
 
     frame = sr.baseline(shop, name, parameters=changes, top=12, exclude_seen=exclude_seen)
 

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from sessrec_spark.models.contexts import Scheme
 from sessrec_spark.models.model import CountingModel, Space
+from sessrec_spark.models.replay.contexts import CountingRule
 
 if TYPE_CHECKING:
-    from sessrec_spark.engine.blocks import Blocks
+    from pyspark.sql import DataFrame
+
     from sessrec_spark.models.corpus import Corpus
 
 
@@ -24,14 +25,14 @@ class ContextTree(CountingModel):
         return {"depth": [1, 2, 3, 5, 10, 50]}
 
     def check(self, corpus: "Corpus") -> Iterator[str]:
-        if "depth" in self.model_fields_set and (used := self.scheme(corpus).depth) < self.depth:
+        if "depth" in self.model_fields_set and (used := self.rule(corpus).depth) < self.depth:
             yield f"ct's depth past {used} has no effect: the dataset keeps no longer prefix."
 
-    def scheme(self, corpus: "Corpus") -> Scheme:
+    def rule(self, corpus: "Corpus") -> CountingRule:
         depth = min(self.depth, corpus.manifest.max_prefix or self.depth)
-        return Scheme((1,) * depth, corpus.top, is_tree=True, counts_root=True)
+        return CountingRule((1,) * depth, corpus.top, is_tree=True, counts_root=True)
 
-    def predict(self, corpus: "Corpus") -> "Blocks":
-        from sessrec_spark.models import counting
+    def predict(self, corpus: "Corpus") -> "DataFrame":
+        from sessrec_spark.models.replay import sharding
 
-        return counting.predict(corpus, self.scheme(corpus))
+        return sharding.predict(corpus, self.rule(corpus))

@@ -9,18 +9,17 @@ from pydantic import Field
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import console, ragged
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.core.ragged import Floats
+from sessrec_spark.core.ragged import Floats, Integers
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.models.lists import DAY, CodedLists, Prefixes, ranges, session_ends
+from sessrec_spark.models.item_codes import DAY, CodedLists, Prefixes, ranges
 from sessrec_spark.models.model import Model, Space
 
 if TYPE_CHECKING:
-    import pyarrow as pa
+    from pyspark.sql import DataFrame
     from scipy.sparse import csr_matrix
 
-    from sessrec_spark.engine.blocks import Blocks
     from sessrec_spark.models.corpus import Corpus
-    from sessrec_spark.models.regression import Regression
+    from sessrec_spark.models.fitting.regression import Regression
 
 
 class Linear(Model):
@@ -35,8 +34,8 @@ class Linear(Model):
     def click_weights(self, prefixes: Prefixes) -> Floats:
         raise NotImplementedError
 
-    def predict(self, corpus: "Corpus") -> "Blocks":
-        from sessrec_spark.models.regression import Regression
+    def predict(self, corpus: "Corpus") -> "DataFrame":
+        from sessrec_spark.models.fitting.regression import Regression
 
         regression = Regression.of(corpus)
         matrix = self.matrix(corpus, regression)
@@ -77,8 +76,8 @@ class Ease(Linear):
         return {"l2": [1, 3, 10, 30, 100, 300, 1000, 3000]}
 
     def matrix(self, corpus: "Corpus", regression: "Regression") -> Floats:
-        def gram(sessions: "pa.Table") -> "csr_matrix":
-            holds = regression.rows(CodedLists.of_column(sessions[col.ITEM_ID])).sign()
+        def gram(clicks: CodedLists, ended: Integers) -> "csr_matrix":
+            holds = regression.rows(clicks).sign()
             return holds.T @ holds
 
         inverse = regression.inverse(regression.total(corpus, gram), self.l2)
@@ -118,9 +117,8 @@ class Slist(Linear):
         latest = period.last.timestamp() * 1e6 if period else 0
         decay = self.time_decay_days * DAY if period else np.inf
 
-        def products(sessions: "pa.Table") -> "csr_matrix":
-            clicks = CodedLists.of_column(sessions[col.ITEM_ID])
-            recency = np.exp((session_ends(sessions) - latest) / decay)
+        def products(clicks: CodedLists, ended: Integers) -> "csr_matrix":
+            recency = np.exp((ended - latest) / decay)
             holds = regression.rows(clicks).sign()
             past, future = (regression.rows(*side) for side in self._cuts(clicks))
             at_cuts = np.repeat(recency, clicks.sizes - 1)

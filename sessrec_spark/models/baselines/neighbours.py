@@ -8,12 +8,13 @@ from pydantic import Field
 
 from sessrec_spark.core import ragged
 from sessrec_spark.core.ragged import Floats, Integers
-from sessrec_spark.models.lists import DAY, CodedLists, Prefixes
+from sessrec_spark.models.fitting.weightings import BY_DISTANCE, Weighting, by_position
+from sessrec_spark.models.item_codes import DAY, CodedLists, Prefixes
 from sessrec_spark.models.model import Model, Space
-from sessrec_spark.models.weightings import BY_DISTANCE, Weighting, by_position
 
 if TYPE_CHECKING:
-    from sessrec_spark.engine.blocks import Blocks
+    from pyspark.sql import DataFrame
+
     from sessrec_spark.models.corpus import Corpus
 
 _IDF = (0, 1, 2, 5, 10)
@@ -48,11 +49,11 @@ class Neighbours(Model):
     def rarity_weight(self) -> float:
         return 0
 
-    def predict(self, corpus: "Corpus") -> "Blocks":
-        from sessrec_spark.models import neighbour_index, neighbour_search
+    def predict(self, corpus: "Corpus") -> "DataFrame":
+        from sessrec_spark.models.fitting import neighbour_index, neighbour_search
 
         index, (time_decay, item_decay) = neighbour_index.of(corpus, self.m), self.decays(corpus)
-        method = neighbour_search.Method(
+        method = neighbour_search.NeighbourMethod(
             neighbour_search.MEASURES.index(self.measure()),
             min(self.k, len(index.ended)),
             min(self.m, len(index.ended)),
@@ -67,7 +68,7 @@ class Neighbours(Model):
 
         def recommend(prefixes: Prefixes) -> CodedLists:
             places = ragged.positions(prefixes.sizes) + 1, np.repeat(prefixes.sizes, prefixes.sizes)
-            clicks = neighbour_search.Clicks(
+            clicks = neighbour_search.PrefixClicks(
                 ragged.offsets(prefixes.sizes),
                 prefixes.items.copy(),
                 self.click_weights(*places),
@@ -76,7 +77,7 @@ class Neighbours(Model):
             )
             return CodedLists.of_matrix(neighbour_search.recommend(index, method, boosts, clicks))
 
-        return corpus.recommend(recommend, corpus.timed_prefixes if time_decay < np.inf else None)
+        return corpus.recommend(recommend, timed=time_decay < np.inf)
 
     def check(self, corpus: "Corpus") -> Iterator[str]:
         if not corpus.has_times:

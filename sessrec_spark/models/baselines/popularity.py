@@ -8,9 +8,9 @@ from pydantic import Field
 
 from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.models.contexts import Scheme
-from sessrec_spark.models.lists import CodedLists, Prefixes, Recommend, add_up, best_of_each
+from sessrec_spark.models.item_codes import CodedLists, Prefixes, Recommend, add_up, best_of_each
 from sessrec_spark.models.model import CountingModel, Model, Space
+from sessrec_spark.models.replay.contexts import CountingRule
 
 if TYPE_CHECKING:
     from sessrec_spark.models.corpus import Corpus
@@ -32,8 +32,8 @@ class Pop(CountingModel):
 
         return recommend
 
-    def scheme(self, corpus: "Corpus") -> Scheme:
-        return Scheme((), min(corpus.top, self.top_n), counts_root=True)
+    def rule(self, corpus: "Corpus") -> CountingRule:
+        return CountingRule((), min(corpus.top, self.top_n), counts_root=True)
 
 
 class SessionPop(Model):

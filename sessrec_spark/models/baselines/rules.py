@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from sessrec_spark.core.ragged import Floats, Integers
-from sessrec_spark.models.contexts import Scheme
+from sessrec_spark.models.fitting.weightings import BY_DISTANCE, Weighting
 from sessrec_spark.models.model import CountingModel, Model, Space
-from sessrec_spark.models.weightings import BY_DISTANCE, Weighting
+from sessrec_spark.models.replay.contexts import CountingRule
 
 if TYPE_CHECKING:
-    from sessrec_spark.engine.blocks import Blocks
+    from pyspark.sql import DataFrame
+
     from sessrec_spark.models.corpus import Corpus
 
 _SCALE = 2**4 * 3**4 * 5**2 * 7**2 * 11 * 13 * 17  # most of the weights' denominators divide it
@@ -25,13 +25,14 @@ class Markov(CountingModel):
 
     name = "markov"
 
-    def scheme(self, corpus: "Corpus") -> Scheme:
-        return Scheme((1,), corpus.top)
+    def rule(self, corpus: "Corpus") -> CountingRule:
+        return CountingRule((1,), corpus.top)
 
-    def predict(self, corpus: "Corpus") -> "Blocks":
-        from sessrec_spark.models import pairs
+    def predict(self, corpus: "Corpus") -> "DataFrame":
+        from sessrec_spark.models.fitting import pairs
 
-        return pairs.predict(corpus, pairs.followers(corpus, self.scheme(corpus).weights))
+        counts = pairs.followers(corpus, self.rule(corpus).weights)
+        return pairs.best_partners(corpus.prefixes, counts, corpus.top, corpus.exclude_seen)
 
 
 class SequentialRules(Markov):
@@ -46,11 +47,13 @@ class SequentialRules(Markov):
         weightings = ["linear", "div", "quadratic", "log"]
         return {"steps": [*range(2, 16), 20, 25, 30], "weighting": weightings}
 
-    def scheme(self, corpus: "Corpus") -> Scheme:
+    def rule(self, corpus: "Corpus") -> CountingRule:
         weights = BY_DISTANCE[self.weighting](np.arange(1, self.steps + 1))
         # As whole numbers, which add up alike in any order: exact if they fit, and else rounded.
         scale = lcm(*(Fraction(weight).limit_denominator().denominator for weight in weights))
-        return Scheme(tuple(round(weight * min(scale, _SCALE)) for weight in weights), corpus.top)
+        return CountingRule(
+            tuple(round(weight * min(scale, _SCALE)) for weight in weights), corpus.top
+        )
 
     def check(self, corpus: "Corpus") -> Iterator[str]:
         if self.weighting == "linear" and self.steps > 9 and "steps" in self.model_fields_set:
@@ -64,10 +67,11 @@ class AssociationRules(Model):
 
     name = "ar"
 
-    def predict(self, corpus: "Corpus") -> "Blocks":
-        from sessrec_spark.models import pairs
+    def predict(self, corpus: "Corpus") -> "DataFrame":
+        from sessrec_spark.models.fitting import pairs
 
-        return pairs.predict(corpus, pairs.companions(corpus, once=False))
+        counts = pairs.companions(corpus, once=False)
+        return pairs.best_partners(corpus.prefixes, counts, corpus.top, corpus.exclude_seen)
 
 
 class ItemKnn(Model):
@@ -82,13 +86,9 @@ class ItemKnn(Model):
     def space(cls, corpus: "Corpus") -> Space:
         return {"shrink": [0, 5, 20, 50, 100, 500], "alpha": [0.1, 0.3, 0.5, 0.7, 0.9, 0.95]}
 
-    def predict(self, corpus: "Corpus") -> "Blocks":
-        from sessrec_spark.models import pairs
+    def predict(self, corpus: "Corpus") -> "DataFrame":
+        from sessrec_spark.models.fitting import pairs
 
-        divisors, power = corpus.vocabulary.support + self.shrink, 1 / (1 - self.alpha)
-
-        def score(item: Integers, count: Integers) -> Floats:
-            # The similarity's order, without a root: at alpha = 0.5, a ratio of two integers.
-            return count.astype(float) ** power / divisors[item]
-
-        return pairs.predict(corpus, pairs.companions(corpus, once=True), score, self.neighbours)
+        scores = pairs.similarities(corpus, self.shrink, self.alpha)
+        top = min(corpus.top, self.neighbours)
+        return pairs.best_partners(corpus.prefixes, scores, top, corpus.exclude_seen)

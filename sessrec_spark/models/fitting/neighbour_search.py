@@ -14,7 +14,7 @@ _JACCARD, _COSINE, _MEAN = range(3)
 _LARGEST_POWER = 600.0  # of e, which leaves a double room for the votes' sum
 
 
-class Method(NamedTuple):
+class NeighbourMethod(NamedTuple):
     measure: int
     k: int
     m: int
@@ -25,7 +25,7 @@ class Method(NamedTuple):
     has_future: bool  # train's sessions may end long after a prefix, and then count as far from it
 
 
-class Index(NamedTuple):
+class NeighbourIndex(NamedTuple):
     """Train sessions, numbered from the most recent, and for each item those that hold it."""
 
     session_starts: Integers
@@ -36,7 +36,7 @@ class Index(NamedTuple):
     sessions: NDArray[np.int32]
 
 
-class Clicks(NamedTuple):
+class PrefixClicks(NamedTuple):
     """The prefixes, end to end."""
 
     starts: Integers
@@ -55,7 +55,9 @@ class _Found(NamedTuple):
 
 
 @compiled
-def recommend(index: Index, method: Method, boosts: Floats, clicks: Clicks) -> Integers:
+def recommend(
+    index: NeighbourIndex, method: NeighbourMethod, boosts: Floats, clicks: PrefixClicks
+) -> Integers:
     """A row of item codes for each prefix, filled up with -1."""
     lists = np.full((len(clicks.now), method.top), -1)
     in_prefix, scores = np.zeros(len(boosts), np.bool_), np.zeros(len(boosts))
@@ -106,7 +108,12 @@ def _merged(old: _Found, holders: NDArray[np.int32], weight: float, click: int, 
 
 @compiled
 def _measure(
-    index: Index, method: Method, found: _Found, distinct: int, norm: float, now: int
+    index: NeighbourIndex,
+    method: NeighbourMethod,
+    found: _Found,
+    distinct: int,
+    norm: float,
+    now: int,
 ) -> None:
     """Turn the weights that each session shares into its similarity."""
     similarity = found.similarity
@@ -140,8 +147,8 @@ def _keep_nearest(similarity: Floats, k: int) -> None:
 
 @compiled
 def _vote(
-    index: Index,
-    method: Method,
+    index: NeighbourIndex,
+    method: NeighbourMethod,
     found: _Found,
     vote_weights: Floats,
     in_prefix: NDArray[np.bool_],

@@ -6,11 +6,8 @@ A context is known by a 64-bit hash of its items. The empty context is 0.
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
-from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
-from sessrec_spark.core.lazy import lazy
 from sessrec_spark.core.ragged import Integers, Mask
 
 ROOT = 0
@@ -18,14 +15,15 @@ ASKS = "asks"  # for each click, the example whose list is made right after it, 
 
 
 @dataclass(frozen=True)
-class Scheme:
+class CountingRule:
     """What a model counts."""
 
     weights: tuple[int, ...]  # of a click under each of its contexts, from the nearest
     top: int  # the length of a list
     is_tree: bool = False  # a context is the last d clicks, rather than the one click d steps back
     counts_root: bool = False
-    exclude_seen: bool = False  # only for a tree that has stopped learning
+    exclude_seen: bool = False  # only if it is frozen
+    is_frozen: bool = False  # it learns nothing from test
 
     @property
     def depth(self) -> int:
@@ -33,61 +31,36 @@ class Scheme:
 
 
 @dataclass(frozen=True)
-class Lessons:
+class Increments:
+    """What clicks add to the counts: a weight for the click's item, under a context."""
+
     click: Integers
     context: Integers
     weight: Integers
 
 
 @dataclass(frozen=True)
-class Clicks:
+class SessionClicks:
     """The clicks of some whole sessions, end to end."""
 
-    sessions: pa.Table
-    scheme: Scheme
-    learns_by_session: bool
+    item: Integers
+    position: Integers  # in its session
+    at: Integers  # its place in the timeline
+    learnt_at: Integers  # the place from which the model knows of it
+    rule: CountingRule
 
-    @lazy
-    def item(self) -> Integers:
-        return self._flat(col.ITEM_ID)
-
-    @lazy
-    def at(self) -> Integers:
-        return self._flat(col.SEQUENCE)
-
-    @lazy
-    def learnt_at(self) -> Integers:
-        if not self.learns_by_session:
-            return self.at
-        return np.repeat(self.at[np.cumsum(self.sizes) - 1], self.sizes)
-
-    @lazy
-    def asks(self) -> Integers:
-        return self._flat(ASKS)
-
-    @lazy
-    def sizes(self) -> Integers:
-        return ragged.lengths(self.sessions[col.ITEM_ID])
-
-    def lessons(self, chosen: Mask) -> Lessons:
+    def increments(self, chosen: Mask) -> Increments:
         """The chosen clicks, each under every context before it but the empty one."""
-        clicks, depth = np.flatnonzero(chosen), self.scheme.depth
-        sizes = np.minimum(self._position[clicks], depth)
-        weights = np.array(self.scheme.weights, np.int64)[ragged.positions(sizes)]
-        return Lessons(np.repeat(clicks, sizes), self._hashes(clicks - 1, sizes), weights)
+        clicks, depth = np.flatnonzero(chosen), self.rule.depth
+        sizes = np.minimum(self.position[clicks], depth)
+        weights = np.array(self.rule.weights, np.int64)[ragged.positions(sizes)]
+        return Increments(np.repeat(clicks, sizes), self._hashes(clicks - 1, sizes), weights)
 
     def questions(self, clicks: Integers) -> tuple[Integers, Integers]:
         """The contexts of the prefixes that end at `clicks`, shallow first, and their numbers."""
-        depth = self.scheme.depth if self.scheme.is_tree else min(self.scheme.depth, 1)
-        sizes = np.minimum(self._position[clicks] + 1, depth)
+        depth = self.rule.depth if self.rule.is_tree else min(self.rule.depth, 1)
+        sizes = np.minimum(self.position[clicks] + 1, depth)
         return self._hashes(clicks, sizes), sizes
-
-    @lazy
-    def _position(self) -> Integers:
-        return ragged.positions(self.sizes)
-
-    def _flat(self, column: str) -> Integers:
-        return ragged.flat(self.sessions[column]).to_numpy()
 
     def _hashes(self, ends: Integers, sizes: Integers) -> Integers:
         hashes, starts = np.empty(sizes.sum(), np.uint64), ragged.offsets(sizes)
@@ -95,7 +68,7 @@ class Clicks:
         for back in range(sizes.max(initial=0)):
             rows = rows[sizes[rows] > back]
             seed = (self.item[ends[rows] - back] + 1).astype(np.uint64)
-            if back and self.scheme.is_tree:
+            if back and self.rule.is_tree:
                 seed += hashes[starts[rows] + back - 1]
             hashes[starts[rows] + back] = _scramble(seed)
         return hashes.view(np.int64)

@@ -14,6 +14,7 @@ from sessrec_spark.core import ragged
 from sessrec_spark.core.ragged import Integers
 
 DAY = 86_400e6  # in microseconds
+ENDED = "ended"  # the column of a train session's latest time
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,6 @@ class CodedLists:
 
     items: Integers
     sizes: Integers
-
-    @classmethod
-    def of_column(cls, codes: pa.ChunkedArray) -> "CodedLists":
-        return cls(ragged.flat(codes).to_numpy(), ragged.lengths(codes))
 
     @classmethod
     def of_matrix(cls, rows: Integers) -> "CodedLists":
@@ -46,7 +43,7 @@ class Prefixes(CodedLists):
         self, ranked: Integers, starts: Integers, sizes: Integers, top: int, exclude_seen: bool
     ) -> CodedLists:
         """For each prefix, the first `top` of its own stretch of `ranked`."""
-        sizes = np.minimum(sizes, top + self.sizes * exclude_seen)
+        sizes = np.minimum(sizes, top + self.sizes if exclude_seen else top)
         lists = CodedLists(ranked[ranges(starts, sizes)], sizes)
         if not exclude_seen:
             return lists
@@ -72,22 +69,14 @@ class Vocabulary:
         ordered = items.sort_by(col.ITEM_ID)
         return cls(ragged.whole(ordered[col.ITEM_ID]), ordered[col.SUPPORT].to_numpy())
 
-    def encode(self, ids: pa.Array | pa.ChunkedArray) -> Integers:
-        return ragged.whole(pc.index_in(ids, self.ids)).to_numpy().astype(np.int64)
+    def encode(self, lists: pa.ChunkedArray) -> CodedLists:
+        """Turn a column of lists of item ids into codes."""
+        codes = pc.index_in(ragged.flat(lists), self.ids).to_numpy().astype(np.int64)
+        return CodedLists(codes, ragged.lengths(lists))
 
     def predictions(self, examples: Any, lists: CodedLists) -> pa.Table:
         items = ragged.nest(self.ids.take(lists.items), lists.sizes)
         return pa.table({col.EXAMPLE_ID: examples, col.ITEMS: items})
-
-
-def prefixes_of(examples: pa.Table) -> Prefixes:
-    clicks = CodedLists.of_column(examples[col.PREFIX])
-    return Prefixes(clicks.items, clicks.sizes, examples[col.TIME].to_numpy())
-
-
-def session_ends(sessions: pa.Table) -> Integers:
-    times = CodedLists.of_column(sessions[col.TIME])
-    return np.maximum.reduceat(times.items, ragged.offsets(times.sizes)[:-1])
 
 
 def ranges(starts: Integers, sizes: Integers) -> Integers:

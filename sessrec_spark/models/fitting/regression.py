@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import functions as F
 from scipy import sparse
 from scipy.linalg import lapack
 
@@ -13,11 +14,13 @@ from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.ragged import Floats, Integers
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.engine.blocks import Block
+from sessrec_spark.engine.materialising import collect_in_order, materialise
+from sessrec_spark.engine.tasks import map_tables
 from sessrec_spark.models.corpus import Corpus
-from sessrec_spark.models.lists import CodedLists, best_of_each
+from sessrec_spark.models.item_codes import ENDED, CodedLists, best_of_each
 
 _CELLS_AT_ONCE = 4_000_000
+_CELL = pa.schema({"value": pa.float64(), "row": pa.int32(), "column": pa.int32()})
 _NOISE = 1e-12  # a smaller score is a rounded 0
 
 
@@ -45,19 +48,23 @@ class Regression:
         return (sparse.diags(weights) @ shares).T @ sparse.hstack([shares, targets], "csr")
 
     def total(
-        self, corpus: Corpus, product: Callable[[pa.Table], sparse.csr_matrix]
+        self, corpus: Corpus, product: Callable[[CodedLists, Integers], sparse.csr_matrix]
     ) -> sparse.csr_matrix:
-        """The sum of `product` over train's sessions, with room for two square matrices."""
+        """Sum `product` over train's sessions and their ends, with room for two square matrices."""
+        vocabulary = corpus.vocabulary
 
-        def entries(block: Block) -> Iterator[pa.Table]:
-            sizes = ragged.lengths(block.rows[col.ITEM_ID])
+        def cells(sessions: pa.Table) -> Iterator[pa.Table]:
+            sizes = ragged.lengths(sessions[col.ITEM_ID])
             for part in ragged.batches(sizes**2, 4 * _CELLS_AT_ONCE):
-                found = product(block.rows[part]).tocoo()
-                yield pa.table([found.data, found.row, found.col], ["value", "row", "column"])
+                clicks = vocabulary.encode(sessions[col.ITEM_ID][part])
+                found = product(clicks, sessions[ENDED][part].to_numpy()).tocoo()
+                yield pa.table([found.data, found.row, found.col], _CELL.names)
 
+        by_cell = map_tables(corpus.train_sessions, cells, _CELL).groupBy("row", "column")
+        sums = materialise(by_cell.agg(F.sum("value").alias("value")))
         total = sparse.csr_matrix((len(self.items), 2 * len(self.items)))
-        for block in corpus.train_sessions.expand(entries).to_driver():
-            value, row, column = (column.to_numpy() for column in block.rows.columns)
+        for rows in collect_in_order(sums, "row", step=8 * _CELLS_AT_ONCE // len(self.items) + 1):
+            value, row, column = (rows[name].to_numpy() for name in _CELL.names)
             total += sparse.csr_matrix((value, (row, column)), total.shape)
         return total
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sessrec_spark.core import ragged
 from sessrec_spark.core.ragged import Floats, Integers, Mask
-from sessrec_spark.models.contexts import ROOT, Clicks
+from sessrec_spark.models.replay.contexts import ROOT, SessionClicks
 from sessrec_spark.models.shortlist import compiled, offer
 
 _NONE = -1
@@ -34,17 +34,17 @@ class _Counts(NamedTuple):
 
 
 class _Script(NamedTuple):
-    """The shard's clicks, questions and lessons, each in time order."""
+    """The shard's clicks, questions and increments, each in time order."""
 
     at: Integers
     item: Integers
     asks: Mask
     question_starts: Integers
     question_contexts: Integers
-    lesson_at: Integers
-    lesson_context: Integers  # _NONE for the empty one
-    lesson_entry: Integers  # a place in the counts, or in the empty context an item
-    lesson_weight: Integers
+    increment_at: Integers
+    increment_context: Integers  # _NONE for the empty one
+    increment_entry: Integers  # a place in the counts, or in the empty context an item
+    increment_weight: Integers
 
 
 class _Pool(NamedTuple):
@@ -66,24 +66,26 @@ class _Mode(NamedTuple):
 
 
 def replay(
-    clicks: Clicks,
+    clicks: SessionClicks,
     own: Integers,
+    asks: Mask,
     is_learnt: Mask,
     priors: Priors,
-    *,
     items: int,
     pool: int,
-    is_frozen: bool,
 ) -> Integers:
     """A row of item codes, filled up with -1, for each of the `own` clicks that asks for a list."""
-    asks = clicks.asks[own] >= 0
     hashes, depths = clicks.questions(own[asks])
     questions, asked = pd.factorize(hashes)
     known = pd.Index(asked)
-    lessons = clicks.lessons(is_learnt)
-    taught, inherited = known.get_indexer(lessons.context), known.get_indexer(priors.context)
+    increments = clicks.increments(is_learnt)
+    taught, inherited = known.get_indexer(increments.context), known.get_indexer(priors.context)
     is_taught, is_inherited, is_root = taught >= 0, inherited >= 0, priors.context == ROOT
-    click, taught, inherited = lessons.click[is_taught], taught[is_taught], inherited[is_inherited]
+    click, taught, inherited = (
+        increments.click[is_taught],
+        taught[is_taught],
+        inherited[is_inherited],
+    )
     keys = [(taught << 32) + clicks.item[click], (inherited << 32) + priors.item[is_inherited]]
     pairs, entry = np.unique(np.concatenate(keys), return_inverse=True)
 
@@ -98,10 +100,10 @@ def replay(
         np.append(added(inherited, is_inherited, len(asked)), root.sum()),
         root,
     )
-    rooted = np.flatnonzero(is_learnt & clicks.scheme.counts_root)
+    rooted = np.flatnonzero(is_learnt & clicks.rule.counts_root)
     taught_rows = np.concatenate(
         [
-            [clicks.learnt_at[click], taught, entry[: len(click)], lessons.weight[is_taught]],
+            [clicks.learnt_at[click], taught, entry[: len(click)], increments.weight[is_taught]],
             np.broadcast_arrays(clicks.learnt_at[rooted], _NONE, clicks.item[rooted], 1),
         ],
         axis=1,
@@ -116,12 +118,13 @@ def replay(
     )
     seen = priors.item[is_root][np.argsort(priors.seen[is_root], kind="stable")].astype(np.int64)
     ring = np.full(items + 1, items)
-    scheme = clicks.scheme
-    leaders = np.zeros(scheme.top + scheme.exclude_seen * clicks.sizes.max(), np.int64)
+    rule = clicks.rule
+    spare = clicks.position.max() + 1 if rule.exclude_seen else 0
+    leaders = np.zeros(rule.top + spare, np.int64)
     empty = _Pool(
         np.zeros(items, bool), ring, ring.copy(), leaders, np.zeros(2, int), pool or items
     )
-    mode = _Mode(scheme.top, scheme.is_tree, is_frozen, scheme.exclude_seen)
+    mode = _Mode(rule.top, rule.is_tree, rule.is_frozen, rule.exclude_seen)
     return _play(script, counts, empty, seen[-pool:], mode)
 
 
@@ -132,18 +135,21 @@ def _play(script: _Script, counts: _Counts, pool: _Pool, seen: Integers, mode: _
     scores, deep, touched = np.zeros(items), np.zeros(items), np.zeros(items, np.int64)
     for item in seen:
         _refresh(pool, item, counts.root)
-    lesson = row = prefix_start = 0
+    increment = row = prefix_start = 0
     for click in range(len(script.at)):
-        while lesson < len(script.lesson_at) and script.lesson_at[lesson] <= script.at[click]:
-            context, entry = script.lesson_context[lesson], script.lesson_entry[lesson]
-            counts.totals[context] += script.lesson_weight[lesson]
+        while (
+            increment < len(script.increment_at)
+            and script.increment_at[increment] <= script.at[click]
+        ):
+            context, entry = script.increment_context[increment], script.increment_entry[increment]
+            counts.totals[context] += script.increment_weight[increment]
             if context != _NONE:
-                counts.counts[entry] += script.lesson_weight[lesson]
+                counts.counts[entry] += script.increment_weight[increment]
             else:
                 counts.root[entry] += 1
                 if pool.holds[entry]:
                     _promote(pool, entry, counts.root)
-            lesson += 1
+            increment += 1
         if script.asks[click]:
             first, last = script.question_starts[row], script.question_starts[row + 1]
             contexts = script.question_contexts[first:last]

@@ -1,0 +1,1 @@
+"""The computations behind the baselines, which import this package only when they run."""

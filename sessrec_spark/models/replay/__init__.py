@@ -1,0 +1,1 @@
+"""The adaptive replay: predict, reveal, learn, in the order of the clicks."""
