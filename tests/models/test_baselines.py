@@ -98,7 +98,7 @@ def test_each_folder_describes_its_model(predicted):
         "parameters": {"steps": 10, "weighting": "div"},
         "is_tuned": False,
         "exclude_seen": True,
-        "top": 20,
+        "top": 12,
     }
 
 

@@ -19,8 +19,9 @@ pytestmark = pytest.mark.usefixtures("engine")
 
 
 def assert_rows(frame, rows):
-    expected = frame.sparkSession.createDataFrame(rows, frame.schema)
-    assert_df_equality(frame, expected, ignore_row_order=True, ignore_nullable=True)
+    # Sail cannot hash a list, as chispa's ignore_row_order would have it do.
+    expected = frame.sparkSession.createDataFrame(sorted(rows), frame.schema)
+    assert_df_equality(frame.orderBy(*frame.columns), expected, ignore_nullable=True)
 
 
 @pytest.mark.conformance
