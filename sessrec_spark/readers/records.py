@@ -30,7 +30,7 @@ class Records:
     line: Integers  # the line or row of the chunk that each came from; one may hold many
     lines: int  # with those that are blank, or a header or title
     first_row: int = 0  # added to `line`, it gives a number that grows in file order
-    label: Describe = lambda _: ""  # says which example a record is for
+    named_by: tuple[str, pa.Array] | None = None  # a noun such as "example", and each record's id
     faults: list[Fault] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -38,8 +38,15 @@ class Records:
 
     @property
     def file(self) -> int:
-        """Its place among the inputs."""
+        """The place of the chunk's file among the inputs."""
         return self.first_row >> FILE_SHIFT
+
+    def label(self, index: int) -> str:
+        """Say which example a record is for, if that is known."""
+        if self.named_by is None:
+            return ""
+        noun, ids = self.named_by
+        return f"{noun} {ids[index]}" if ids[index].is_valid else ""
 
     def reject(self, where: Mask, describe: Describe, remedy: str | Describe) -> None:
         if where.any():
@@ -53,11 +60,11 @@ class Records:
         return bad
 
     def good(self, rows: pa.Table) -> pa.Table:
-        """Of a table with a row for each record, the rows without a fault."""
+        """Return the rows without a fault, of a table that has a row for each record."""
         return rows.filter(~self.is_bad) if self.faults else rows
 
     def explain(self, index: int) -> tuple[str, str]:
-        """The first problem found in a bad record, and its remedy."""
+        """Return the first problem found in a bad record, and its remedy."""
         fault = next(fault for fault in self.faults if fault.where[index])
         remedy = fault.remedy if isinstance(fault.remedy, str) else fault.remedy(index)
         return fault.describe(index), remedy
@@ -72,12 +79,12 @@ class RecordParser(ABC):
 
 
 def content_of(cells: pa.Array) -> NDArray[np.uint8]:
-    """The bytes behind an array of text, end to end."""
+    """Return the bytes behind an array of text, end to end."""
     return np.frombuffer(cells.buffers()[2] or b"", np.uint8)
 
 
 def as_text(raw: pa.Array) -> pa.Array:
-    """Bytes that are not UTF-8 become null: replacing them could merge two ids."""
+    """Decode values as UTF-8. Those that fail become null: mending them could merge two ids."""
     if raw.type == pa.binary() and content_of(raw).max(initial=0) < 128:
         return raw.view(pa.string())  # far cheaper than checking value by value
     with suppress(pa.ArrowInvalid):

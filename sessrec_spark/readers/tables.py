@@ -52,7 +52,7 @@ class Table(ABC):
         return self.format in ("CSV", "JSON Lines", "JSON", "TREC")
 
     def find(self, wanted: Wanted) -> dict[str, str]:
-        """The column for each wanted role that the table has."""
+        """Return the column for each wanted role that the table has."""
         names = self.schema.names
         return {role: names[at] for role, at in find_columns(names, wanted, self.path).items()}
 
@@ -186,7 +186,7 @@ class TypedRows(RecordParser):
 
 
 def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array:
-    """Arrow would take a UUID's bytes for text, alone or in a list."""
+    """Cast values, and spell UUIDs out. Arrow would take their bytes for text."""
 
     def spelt(value: Any) -> Any:
         return list(map(spelt, value)) if isinstance(value, list) else value and str(value)
@@ -197,7 +197,7 @@ def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def usual_type(kind: pa.DataType) -> pa.DataType:
-    """The plainest type that holds the same values."""
+    """Return the plainest type that holds the same values."""
     if pa.types.is_dictionary(kind):
         return usual_type(kind.value_type)
     if hasattr(kind, "value_field"):

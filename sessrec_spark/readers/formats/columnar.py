@@ -106,7 +106,7 @@ def open_columnar(path: str, listing: Listing, kind: str) -> Table:
 
 
 def _family(kind: pa.DataType) -> str:
-    """Types of one family spell the same values. A column of nulls alone, "", fits any."""
+    """Name the types that spell the same values. A column of nulls, "", fits any family."""
     if pa.types.is_list(kind):
         return f"list of {_family(kind.value_type)}"
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
@@ -117,7 +117,7 @@ def _family(kind: pa.DataType) -> str:
 
 
 def _common_type(kinds: list[pa.DataType]) -> pa.DataType:
-    """The widest. But float32 stands for any mix that has it, whose values may be rounded."""
+    """Return the widest type, or float32 if a file has that, since its values may be rounded."""
     if pa.float32() in kinds:
         return pa.float32()
     try:
@@ -128,7 +128,7 @@ def _common_type(kinds: list[pa.DataType]) -> pa.DataType:
 
 
 def _widens(own: pa.DataType, common: pa.DataType) -> bool:
-    """Whether the cast is exact. Any other mix is converted file by file."""
+    """Return whether the cast is exact. Any other mix is converted file by file."""
     if pa.types.is_list(own) and pa.types.is_list(common):
         return _widens(own.value_type, common.value_type)
     is_integer = pa.types.is_integer(own) and pa.types.is_integer(common)

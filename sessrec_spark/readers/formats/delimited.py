@@ -104,7 +104,7 @@ class Delimited(RecordParser):
         return records
 
     def _is_ignored(self, lines: Lines) -> Mask:
-        """Blank lines, and the preamble. Only those that begin as one of these are compared."""
+        """Mark blank lines and the preamble. Only lines that begin like these are compared."""
         blanks = f' \t"\n{self.separator}'
         first = np.frombuffer(lines.content, np.uint8)[lines.offsets[:-1]]
         is_suspect = np.zeros(256, bool)
@@ -209,7 +209,7 @@ def _outline(header: Header) -> tuple[str, list[str]]:
 
 
 def split_line(line: bytes, separator: str) -> list[str]:
-    """One line's fields, however it is quoted."""
+    """Return one line's fields, however it is quoted."""
     text = line.decode(errors="surrogateescape")
     if separator == SPACES:
         text = " ".join(text.split())
@@ -226,7 +226,7 @@ def split_line(line: bytes, separator: str) -> list[str]:
 def find_header(
     head: Sequence[bytes], wanted: Wanted, path: str, separators: Sequence[str] = SEPARATORS
 ) -> Header | None:
-    """The first line, and its separator, that names the most wanted columns; None if none does."""
+    """Find the first line that names the most wanted columns, or None if no line names any."""
     best = None
     for number, line in enumerate(head):
         present = [one for one in separators if one.encode() in line] or separators[:1]
@@ -271,7 +271,7 @@ def _with_doubled_quotes(field: re.Match[str]) -> str:
 
 
 def _requoted(line: bytes, delimiter: str) -> bytes:
-    """A blank line if a quote is never closed: that field would swallow the mark at the end."""
+    """Quote each field as RFC 4180 does. Return a blank line if a quote is never closed."""
     *fields, mark = split_line(line[:-1] + f"{delimiter}$".encode(), delimiter)
     cells = ['"' + field.replace('"', '""') + '"' for field in fields] if mark == "$" else []
     return delimiter.join(cells).encode(errors="surrogateescape") + b"\n"
