@@ -23,8 +23,6 @@ from sessrec_spark.readers.sources import Source, WithConstants
 from sessrec_spark.readers.tables import Table
 from sessrec_spark.readers.text import find_columns, plain_name, read_heads
 
-__all__ = ["Log", "open_log"]  # TEMPORARY: import Log from click_log
-
 
 def open_log(
     engine: Engine, raw: Sequence[str] | Any, log: LogFormat, window: Window | None = None

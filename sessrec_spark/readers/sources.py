@@ -196,9 +196,6 @@ class Source:
     def summary(self, tally: Tally) -> InputSummary:
         return self.account(tally[RowCounts].records, tally[RowCounts].bad)
 
-    def bad_rows(self, convert: Convert) -> Blocks:
-        return Blocks.from_frame(current(), self.bad_frame(convert), 1)
-
 
 def _as_written(content: bytes | pa.Table) -> list[bytes]:
     """Return each line or row of a chunk, to be stored beside what is wrong with it."""

@@ -3,10 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import date, timedelta
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from sessrec_spark.core.ragged import Integers
 
 DAY_MICROS = 86_400 * 10**6
 
@@ -49,16 +45,6 @@ class InputSummary:
         if self.title_lines:
             notes.append(f"Skipped {counted(self.title_lines, 'title line')} above the header.")
         return notes
-
-
-def by_day(times: "Integers") -> Counter[int]:
-    """How many of these times fall on each day since 1970."""
-    import numpy as np  # manifests and reports are read without it
-
-    days = times // DAY_MICROS
-    first = int(days.min()) if len(days) else 0
-    counts = np.bincount(days - first)
-    return Counter({first + at: int(counts[at]) for at in np.flatnonzero(counts).tolist()})
 
 
 def by_date(counts: Counter[int]) -> dict[str, int]:

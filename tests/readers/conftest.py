@@ -1,5 +1,6 @@
 """Reading a log or a table as `prepare` and `evaluate` do, without the rest of either."""
 
+import pickle
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,6 @@ import pyarrow.parquet as pq
 import pytest
 from pyspark.sql import functions as F
 
-from sessrec_spark.engine.blocks import Block, total
 from sessrec_spark.engine.shipping import raising_task_errors
 from sessrec_spark.engine.tasks import collect
 from sessrec_spark.readers.click_runs import PART, START, unnested
@@ -32,12 +32,6 @@ class Read:
         return self.columns[column]
 
 
-def gather(blocks):
-    found = blocks.collect(lambda block: (block.rows, block.tally))
-    rows = pa.concat_tables([rows for rows, _ in found], promote_options="permissive")
-    return rows, total(tally for _, tally in found)
-
-
 @pytest.fixture
 def read_log(engine):
     def read(*raw, window=None, skip=False, **settings):
@@ -57,16 +51,22 @@ def read_log(engine):
 
 @pytest.fixture
 def read_table(engine):
-    def as_rows(records):
-        return Block(records.good(pa.table(records.fields)))
+    def describe(records):
+        """The fields keep their Arrow types, some of which Spark lacks."""
+        found = records.first_row, pa.table(records.fields), int(records.is_bad.sum())
+        return pa.table({"chunk": [pickle.dumps(found)]})
 
     def read(data, *columns):
         table = open_table(engine, str(data) if isinstance(data, Path) else data, "t", HEADER_NAMES)
         source = table.select({name: name for name in columns or table.schema.names})
-        rows, tally = gather(source.read(as_rows))
-        if source.summary(tally).bad_rows:
-            raise source.first_fault(as_rows)
-        return Read(rows.to_pydict(), source.summary(tally))
+        with raising_task_errors():
+            described = collect(source.frame(describe, pa.schema({"chunk": pa.binary()})))
+        chunks = sorted(map(pickle.loads, described["chunk"].to_pylist()), key=lambda one: one[0])
+        rows = pa.concat_tables([rows for _, rows, _ in chunks], promote_options="permissive")
+        summary = source.account(len(rows), sum(bad for *_, bad in chunks))
+        if summary.bad_rows:
+            raise source.first_fault(describe)
+        return Read(rows.to_pydict(), summary)
 
     return read
 
