@@ -16,7 +16,7 @@ from sessrec_spark.datasets.manifest import MODEL_ATTRIBUTE, MODEL_FILE
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.predictions.columns import Expected, spellings
 from sessrec_spark.predictions.matrices import MAGIC, Matrix, python_lists
-from sessrec_spark.predictions.reading import Fold
+from sessrec_spark.predictions.reading import FoldFilter
 from sessrec_spark.predictions.source import Reading
 from sessrec_spark.readers.formats import open_table
 from sessrec_spark.readers.listing import list_files
@@ -43,7 +43,7 @@ class Opened:
     name: str
     data: Table | Matrix
     reading: Reading
-    fold: Fold | None = None
+    fold: FoldFilter | None = None
     model: dict[str, Any] = field(default_factory=dict)  # what sessrec says of its own baseline
 
     @property
@@ -95,7 +95,7 @@ def open_predictions(
             "the dataset is a collection, and these are not by fold", remedy, opened.data.path
         )
     table = replace(opened.data, is_numbered=False)
-    return replace(opened, data=table, fold=Fold(found[col.FOLD], fold, folds))
+    return replace(opened, data=table, fold=FoldFilter(found[col.FOLD], fold, folds))
 
 
 def _open(

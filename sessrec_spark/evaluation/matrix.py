@@ -1,7 +1,7 @@
 """A keyless matrix as predictions: row i is example i, and holds its top items or all scores."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
@@ -13,68 +13,53 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.engine.blocks import Block
 from sessrec_spark.engine.materialising import collect_in_order
+from sessrec_spark.engine.session import job
 from sessrec_spark.evaluation.examples import Examples, targets_of
-from sessrec_spark.evaluation.index import Index
-from sessrec_spark.evaluation.items import SAY_IDS, Items
 from sessrec_spark.evaluation.truth import Truth
 from sessrec_spark.metrics.kernel import holds_fractions
-from sessrec_spark.predictions import matrices
 from sessrec_spark.predictions.columns import Expected
-from sessrec_spark.predictions.keys import BY_ROW, ID, Key
-from sessrec_spark.predictions.matrices import Matrix
-from sessrec_spark.predictions.reading import CODE, Recognised, recognise, with_code
+from sessrec_spark.predictions.items import SAY_IDS, Items
+from sessrec_spark.predictions.keys import Key
+from sessrec_spark.predictions.layouts.all_scores import ALL_SCORES, AllScores, ranked_scores
+from sessrec_spark.predictions.matrices import Matrix, item_lists
+from sessrec_spark.predictions.reading import Recognised, recognise
+from sessrec_spark.predictions.schema import ID
 from sessrec_spark.predictions.source import Reading
 from sessrec_spark.predictions.values import renest
-from sessrec_spark.readers.tables import open_parts
+from sessrec_spark.readers.tables import Table, open_parts
 
-ALL_SCORES = "all scores"
+__all__ = ["ALL_SCORES", "recognise_matrix"]
+
 _USUAL_TOP = 20
+_EXAMPLES_AT_ONCE = 2**18
 
 
 def recognise_matrix(
-    matrix: Matrix,
-    reading: Reading,
-    truth: Truth,
-    expected: Expected,
-    examples: Examples | int,
-    key: Key | Callable[[], Index],
+    matrix: Matrix, reading: Reading, truth: Truth, expected: Expected, examples: Examples, key: Key
 ) -> Recognised:
-    """Read a matrix as predictions. `key.id` is the examples' column that numbers its rows.
-
-    Give the `Examples` and a `Key`. A count and an index serve only the callers of `lists`.
-    """
-    count = examples if isinstance(examples, int) else examples.count
+    """Read a matrix as predictions. `key.id` is the examples' column that numbers its rows."""
     if reading.ids is None:
         raise InputError("a matrix does not say what its entries are", SAY_IDS, matrix.path)
     if expected.types[col.EXAMPLE_ID] != "long":
         problem = "row i of a matrix is example i, and the truth's example ids are text"
         raise InputError(problem, "Number them from 0, or give a keyed table", matrix.path)
-    if matrix.rows != count:
-        problem = f"it has {matrix.rows:,} rows, and the truth has {count:,} examples"
+    if matrix.rows != examples.count:
+        problem = f"it has {matrix.rows:,} rows, and the truth has {examples.count:,} examples"
         remedy = "Give one row for each example, and check that the file is of this split"
         raise InputError(problem, remedy, matrix.path)
     if not _holds_scores(matrix, reading, truth):
-        parts = matrices.item_lists(matrix)
-        table = open_parts(
-            truth.engine, (first := next(parts)).schema, chain([first], parts), matrix.path, ""
-        )
+        found = recognise(_table_of(item_lists(matrix), matrix, truth), Reading(), expected)
         description = f"a NumPy matrix of the top {matrix.width:,} items, keyless"
-        return replace(recognise(table, Reading(), expected), description=description)
+        return replace(found, description=description)
     if expected.types[col.TARGET] != "long":
         raise InputError("a column's number cannot be a text id", SAY_IDS, matrix.path)
-    counts = Counter[str]()
+    counts, items = Counter[str](), truth.items(reading.ids)
     sign = -1 if reading.best_score == "lowest" else 1
-    items = truth.items(reading.ids)
-    if isinstance(key, Key):
-        in_order = _targets_in_order(examples, key, items)
-    else:
-        in_order = (block.rows for block in key().blocks.order_by(CODE).to_driver())
-    parts = _ranked(matrix, sign, items, in_order, max(truth.options.k), counts)
-    table = open_parts(
-        truth.engine, (first := next(parts)).schema, chain([first], parts), matrix.path, ""
-    )
+    in_order = _targets_in_order(examples, key, items)
+    with job(f"Ranking the scores of {matrix.path}"):
+        parts = _ranked(matrix, sign, items, in_order, max(truth.options.k), counts)
+        table = _table_of(parts, matrix, truth)
     notes = []
     if (lost := counts["outside"]) and not expected.is_dataset:  # which counts its unseen targets
         problem = f"{lost:,} targets have no column in the matrix"
@@ -85,16 +70,14 @@ def recognise_matrix(
             )
             raise InputError(f"{problem}, which has {matrix.width:,}", remedy, matrix.path)
         notes.append(f"{problem}, and score 0.")
-    return Recognised(
-        table.select({name: name for name in first.column_names}),
-        lambda records: Block(with_code(pa.table(records.fields))),
-        BY_ROW,
-        ALL_SCORES,
-        "a NumPy matrix of all scores, keyless",
-        notes=tuple(notes),
-        read_rows=lambda records: (pa.table(records.fields), np.ones(len(records), bool)),
-        no_rows=first.schema.empty_table(),
-    )
+    found = recognise(table, Reading(), expected, layout_class=AllScores)
+    return replace(found, description="a NumPy matrix of all scores, keyless", notes=tuple(notes))
+
+
+def _table_of(parts: Iterator[pa.Table], matrix: Matrix, truth: Truth) -> Table:
+    """Send the parts to the tasks now, one at a time."""
+    first = next(parts)
+    return open_parts(truth.engine, first.schema, chain([first], parts), matrix.path, "")
 
 
 def _holds_scores(matrix: Matrix, reading: Reading, truth: Truth) -> bool:
@@ -121,7 +104,9 @@ def _targets_in_order(examples: Examples, key: Key, items: Items) -> Iterator[pa
     ]
     # An id that is no row's number is refused by the join. Here it must only not span many parts.
     row = F.least(F.greatest(F.col(key.id), F.lit(-1)), F.lit(examples.count))
-    for part in collect_in_order(examples.frame.select(row.alias(ID), *names), ID, step=2**18):
+    for part in collect_in_order(
+        examples.frame.select(row.alias(ID), *names), ID, step=_EXAMPLES_AT_ONCE
+    ):
         named = {}
         for name in names:
             raw = ragged.whole(part[name])
@@ -138,7 +123,7 @@ def _ranked(
     depth: int,
     counts: Counter[str],
 ) -> Iterator[pa.Table]:
-    """The matrix passes the driver once, a chunk at a time, beside the targets of its rows."""
+    """Rank the matrix on the driver, a chunk at a time, beside the targets of its rows."""
     columns = items.columns_of(matrix.width, matrix.path)
     held = next(in_order)
     for start, chunk in matrix.chunks():
@@ -155,8 +140,7 @@ def _ranked(
         is_outside = (targets < columns.min()) | (targets >= matrix.width)
         counts.update(targets=len(targets), outside=int(is_outside.sum()))
         one_each = targets if col.TARGET in truth.column_names else None
-        ranked = matrices.ranked_scores(scores, columns, one_each, depth)
-        yield pa.table({ID: np.arange(len(chunk)) + start} | ranked)
+        yield pa.table(ranked_scores(scores, columns, one_each, depth))
 
 
 def _without_seen(scores: np.ndarray, prefixes: pa.ChunkedArray) -> np.ndarray:

@@ -13,7 +13,7 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.readers.tables import Table
 from sessrec_spark.readers.text import Wanted, plain_name
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # it needs pydantic, which the workers of `score` may lack
     from sessrec_spark.predictions.source import Reading
 
 USER_ID, REQUEST_ID, SESSION_GOAL = "user_id", "request_id", "session_type"
@@ -52,7 +52,7 @@ class Expected:
 
 
 @dataclass
-class Roles:
+class ColumnRoles:
     """An open table of predictions, and the column that was found for each role."""
 
     table: Table

@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
+from sessrec_spark.core.errors import InputError
 from sessrec_spark.metrics.ranking import PADDING
 from sessrec_spark.predictions.items import Items
 from sessrec_spark.predictions.schema import (
@@ -68,13 +69,13 @@ def _entries(rows: pa.Table, ties: Items | None) -> pa.StructArray:
     return ragged.whole(pa.table(fields | {col.ITEM_ID: items}).combine_chunks().to_struct_array())
 
 
-def group_parts(parts: DataFrame, items: Items, *, by_rank: bool, has_padding: bool) -> DataFrame:
+def group_parts(parts: DataFrame, items: Items, *, by_rank: bool, padded: bool) -> DataFrame:
     """Put together the parts that `nest_rows` made of each list, in the predictions' schema."""
     descends = items.ties_descend and not by_rank
     lists = parts.groupBy(_key(parts.columns)).agg(
         F.sort_array(F.flatten(F.collect_list(_ENTRIES)), asc=not descends).alias(_ENTRIES),
         F.sum(ROWS).alias(ROWS),
-        (F.max(col.IS_BAD) | is_too_long()).alias(col.IS_BAD),
+        (F.max(col.IS_BAD) | _is_too_long()).alias(col.IS_BAD),
         F.min(IS_OTHER_FOLD).alias(IS_OTHER_FOLD),
         *_descriptions(parts.columns),
     )
@@ -87,7 +88,7 @@ def group_parts(parts: DataFrame, items: Items, *, by_rank: bool, has_padding: b
         sign = 1 if descends else -1
         lists = lists.withColumn(col.SCORES, F.transform(_ENTRIES, lambda one: one[_ORDER] * sign))
     lists = lists.drop(_ENTRIES)
-    lists = _without_padding(lists) if has_padding else lists
+    lists = _without_padding(lists) if padded else lists
     listed = F.array_compact(col.ITEMS)
     marks = {
         HAS_REPEATS: F.size(F.array_distinct(listed)) < F.size(listed),
@@ -100,7 +101,16 @@ def group_parts(parts: DataFrame, items: Items, *, by_rank: bool, has_padding: b
     return lists.withColumn(IS_DOUBLED, is_doubled)
 
 
-def is_too_long() -> Column:
+def first_long_list(parts: DataFrame, path: str) -> InputError | None:
+    """Return the error for the first list that has more rows than the limit, if one has."""
+    lists = parts.groupBy(_key(parts.columns)).agg(_is_too_long().alias(col.IS_BAD))
+    found = lists.where(col.IS_BAD).orderBy(ID).first()
+    problem = f"a list is longer than the limit of {MAX_LIST:,} entries"
+    remedy = "Cut each list to the entries that matter"
+    return InputError(problem, remedy, path, f"key {found[ID]}") if found else None
+
+
+def _is_too_long() -> Column:
     """Return the aggregate that says whether a list has more rows than the limit."""
     return F.sum(F.when(F.col(ID).isNotNull(), F.col(ROWS)).otherwise(0)) > MAX_LIST
 

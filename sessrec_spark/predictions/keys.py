@@ -1,8 +1,8 @@
 """The ways that a prediction may say which example it is for."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,8 +12,14 @@ from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.predictions import values
-from sessrec_spark.predictions.columns import REQUEST_ID, SESSION_GOAL, USER_ID, Roles, name_it
-from sessrec_spark.predictions.layouts import Layout
+from sessrec_spark.predictions.columns import (
+    REQUEST_ID,
+    SESSION_GOAL,
+    USER_ID,
+    ColumnRoles,
+    name_it,
+)
+from sessrec_spark.predictions.layouts.layout import PredictionLayout
 from sessrec_spark.predictions.schema import DETAIL, ID, SERVED_AT
 from sessrec_spark.readers.records import Records, as_text
 from sessrec_spark.readers.text import plain_name
@@ -54,37 +60,141 @@ BY_USER = Key("served, by user and time", USER_ID, ASKED_AT, is_served=True)
 
 
 @dataclass(frozen=True)
-class Keying:
+class KeyReader:
+    """Reads the key of each record: ID, and perhaps DETAIL and SERVED_AT."""
+
     key: Key
-    read: Callable[[Records], dict[str, pa.Array]]  # gives ID, and perhaps DETAIL and SERVED_AT
-    columns: dict[str, str] = field(default_factory=dict)  # to read, by role
+    columns: dict[str, str]  # to read, by role. The first is the id's, and a keyless table has none
+    kind: col.IdType = "long"  # of the id
+    goals: tuple[str, ...] = ()
+    is_session_rec: bool = False  # it numbers a list by the click that it follows
+    is_dataset: bool = False  # so no target is at position 0
+    time_formats: tuple[Any, ...] = ()  # a `LogFormat` for each spelling, the likeliest last
     guessed_time: str | None = None  # the column read as SERVED_AT, if its name does not say so
 
+    def read(self, records: Records) -> dict[str, pa.Array]:
+        if not self.columns:
+            return {ID: pa.array(records.line + records.first_row)}
+        role, fields = next(iter(self.columns)), records.fields
+        if role == SESSION_GOAL:
+            return self._session_and_goal(records)
+        ids = values.read_ids(records, role, fields[role], self.kind)
+        records.named_by = role.removesuffix("_id"), ids
+        found = {ID: ids}
+        if col.POSITION in self.columns:
+            found[DETAIL] = self._positions(records)
+        if col.GOAL in self.columns:
+            found[DETAIL] = self._goal_numbers(records, values.read_text(records, fields[col.GOAL]))
+        if col.TIME in self.columns:
+            found[DETAIL if self.key.is_served else SERVED_AT] = self._times(records)
+        return found
 
-def recognise_key(roles: Roles, layout: Layout) -> Keying:
-    asks_for = roles.reading.columns.keys()
+    def _positions(self, records: Records) -> pa.Array:
+        places = values.read_ids(records, col.POSITION, records.fields[col.POSITION], "long")
+        if self.is_session_rec:
+            return pc.add(places, 1)
+        records.reject(
+            ragged.as_mask(pc.less(places, 1)) & self.is_dataset,
+            lambda at: f"position {places[at]} is no target's: a session's first target is at 1",
+            f"Add 1 to every position, or for session-rec's use {setting('layout', 'session-rec')}",
+        )
+        return places
+
+    def _goal_numbers(self, records: Records, names: pa.Array) -> pa.Array:
+        numbers = pc.index_in(pc.utf8_lower(names), pa.array(self.goals)).cast(pa.int64())
+        records.reject(
+            ragged.as_mask(numbers.is_null()),
+            lambda at: f"there is no goal {quoted(names[at].as_py())}",
+            f"Use one of {', '.join(self.goals)}",
+        )
+        return numbers
+
+    def _session_and_goal(self, records: Records) -> dict[str, pa.Array]:
+        """Split the one cell in which OTTO writes both, as in 42_clicks."""
+        cells = values.read_text(records, records.fields[SESSION_GOAL]).fill_null("")
+        parts = pc.split_pattern(cells, "_", max_splits=1, reverse=True)
+        bounds, flat = parts.offsets.to_numpy(), parts.flatten()
+        goals = self._goal_numbers(records, flat.take(bounds[1:] - 1))
+        sessions = values.read_ids(records, "session", flat.take(bounds[:-1]), self.kind)
+        return {ID: sessions, DETAIL: goals}
+
+    def _times(self, records: Records) -> pa.Array:
+        """Return times in microseconds. In a guessed column, what is no time counts as early."""
+        raw, formats = records.fields[col.TIME], self.time_formats
+        times = to_times(raw, formats[-1])
+        if times.null_count:
+            times = pc.coalesce(times, to_times(raw, formats[0]))
+        if self.guessed_time or not times.null_count:
+            return times.fill_null(EARLIEST_MICROS)
+        records.reject(
+            ragged.as_mask(pc.and_(times.is_null(), to_time_range(raw, formats[-1])[0].is_valid())),
+            lambda at: f"clocks showed the time {quoted(raw[at].as_py())} twice that night",
+            "Write the times with their offset from UTC",
+        )
+
+        def remedy(at: int) -> str:
+            likely, *_ = *likely_formats([as_text(raw.slice(at, 1))[0].as_py()]), "PATTERN"
+            return f"Correct it, or give the spelling with {setting('time_format', likely)}"
+
+        spellings = " or ".join(one.time_format for one in formats)
+        records.reject(
+            ragged.as_mask(times.is_null()),
+            lambda at: f"the time {quoted(raw[at].as_py())} is not in {spellings}",
+            remedy,
+        )
+        return times
+
+
+def recognise_key(roles: ColumnRoles, layout: PredictionLayout) -> KeyReader:
+    """Find the columns that say which example a row is for, or refuse the table."""
+    asks_for, expected = roles.reading.columns.keys(), roles.expected
     has_position = roles.has(col.SESSION_ID, col.POSITION)
-    prefers_other = (has_position and layout.name == "session-rec") or (
+    is_session_rec = layout.name == "session-rec"
+    prefers_other = (has_position and is_session_rec) or (
         col.EXAMPLE_ID not in asks_for and {col.POSITION, col.TIME, REQUEST_ID} & asks_for
     )
     if roles.has(col.EXAMPLE_ID) and not prefers_other:
         # A serving system knows no example_id, so a plain `time` beside one is a batch job's.
-        keying = _by(roles, BY_EXAMPLE, col.EXAMPLE_ID)
+        reader = _by(roles, BY_EXAMPLE, col.EXAMPLE_ID)
         is_served = plain_name(roles.found.get(col.TIME, "")) == plain_name(SERVED_AT)
-        return _with_serving_time(keying, roles) if is_served else keying
+        return _with_time(reader, roles) if is_served else reader
     if has_position and col.TIME not in asks_for:
-        return _with_serving_time(_by_position(roles, layout), roles)
-    if roles.expected.goals and (roles.has(SESSION_GOAL) or roles.has(col.SESSION_ID, col.GOAL)):
-        return _by_goal(roles)
+        if not {col.SESSION_ID, col.POSITION} <= expected.types.keys():
+            problem = "it is keyed by session and position, which the truth lacks"
+            raise InputError(problem, "Add session_id and position to the truth", roles.table.path)
+        reader = _by(roles, BY_POSITION, col.SESSION_ID, col.POSITION)
+        return _with_time(replace(reader, is_session_rec=is_session_rec), roles)
+    if expected.goals and roles.has(SESSION_GOAL):
+        columns = {SESSION_GOAL: roles.found[SESSION_GOAL]}
+        return KeyReader(BY_GOAL, columns, expected.types[col.SESSION_ID], expected.goals)
+    if expected.goals and roles.has(col.SESSION_ID, col.GOAL):
+        return _by(roles, BY_GOAL, col.SESSION_ID, col.GOAL)
     if served := _served(roles):
-        return served
-    if roles.has(col.SESSION_ID) and col.SESSION_ID in roles.expected.types:
+        return _with_time(served, roles) if served.key.detail else served
+    if roles.has(col.SESSION_ID) and col.SESSION_ID in expected.types:
         for name in _time_columns(roles):
             remedy = f"If so, add {setting('columns.time', name)}; if not, drop that column"
             raise roles.refusal(f"{name} may say when each list was served", remedy)
         return _by(roles, BY_SESSION, col.SESSION_ID)
-    unused = set(roles.table.schema.names) - set(layout.columns.values())
-    may_have_key = any(_KEY_NAME.fullmatch(plain_name(name)) for name in unused - {col.SPLIT_ID})
+    return _by_row(roles, layout)
+
+
+def _by(roles: ColumnRoles, key: Key, role: str, *others: str) -> KeyReader:
+    """Return the reader of a key whose id has this role, and whose detail has the other."""
+    expected, given = roles.expected, roles.table.type_of(roles.found[role])
+    if pa.types.is_list(given):
+        problem = f"{roles.found[role]} holds lists"
+        raise roles.refusal(problem, "Give each example a row of its own")
+    values.require_id_type(given, role, roles.table.path)
+    columns = {one: roles.found[one] for one in (role, *others)}
+    kind = expected.types.get(role, "string")
+    return KeyReader(key, columns, kind, expected.goals, is_dataset=expected.is_dataset)
+
+
+def _by_row(roles: ColumnRoles, layout: PredictionLayout) -> KeyReader:
+    """Take row i for example i, unless the table may have a key under another name."""
+    unused = set(roles.table.schema.names) - {col.SPLIT_ID, *layout.columns.values()}
+    may_have_key = any(_KEY_NAME.fullmatch(plain_name(name)) for name in unused)
     if may_have_key or layout.is_long or not roles.table.is_numbered:
         remedy = (
             "Give example_id, or session_id with position or time; "
@@ -98,11 +208,31 @@ def recognise_key(roles: Roles, layout: Layout) -> Keying:
             "if the rows do, add .reset_index(drop=True)"
         )
         raise InputError(problem, remedy, roles.table.path)
-    return Keying(BY_ROW, lambda records: {ID: pa.array(records.line + records.first_row)})
+    return KeyReader(BY_ROW, {})
 
 
-def _time_columns(roles: Roles) -> list[str]:
-    """Those that lists might be joined by, or that could show them to be late."""
+def _served(roles: ColumnRoles) -> KeyReader | None:
+    """Return the reader of a log of served lists, or None if the table is no such log."""
+    log, has_time = roles.expected.log, roles.has(col.TIME)
+    request = plain_name(roles.found.get(REQUEST_ID, ""))
+    kept = [name for name in roles.expected.kept if plain_name(name) in (request, "requestid")]
+    if request and kept and col.TIME not in roles.reading.columns:
+        detail = ASKED_AT if has_time and log else None
+        key = Key(f"served, by {kept[0]}", col.kept(kept[0]), detail, True, is_request=True)
+        return _by(roles, key, REQUEST_ID)
+    if not has_time or not roles.has_any(col.SESSION_ID, USER_ID):
+        return None
+    if log is None:
+        problem = "it is a log of served lists, and the truth has no times to join them by"
+        remedy = "Give a dataset prepared from a log with times, or leave the time column out"
+        raise InputError(problem, remedy, roles.table.path)
+    if log.user and roles.has(USER_ID):
+        return _by(roles, BY_USER, USER_ID)
+    return _by(roles, BY_TIME, col.SESSION_ID) if roles.has(col.SESSION_ID) else None
+
+
+def _time_columns(roles: ColumnRoles) -> list[str]:
+    """Return the columns that lists might be joined by, or that could show them to be late."""
     return [
         one.name
         for one in (roles.table.schema if roles.expected.log else ())
@@ -110,145 +240,22 @@ def _time_columns(roles: Roles) -> list[str]:
     ]
 
 
-def _with_serving_time(keying: Keying, roles: Roles) -> Keying:
-    """Also read when each list was served, if a column may say so, to find the late ones."""
-    if not roles.expected.log:
-        return keying
-    guesses = [
+def _with_time(reader: KeyReader, roles: ColumnRoles) -> KeyReader:
+    """Also read when each list was served, if the truth has times and a column may say so."""
+    table, log, given = roles.table, roles.expected.log, roles.reading.time_format
+    guesses = (
         name
         for name in _time_columns(roles)
-        if name not in roles.table.uneven and not pa.types.is_nested(roles.table.type_of(name))
-    ]
-    is_named = roles.has(col.TIME)
-    if not (is_named or guesses):
-        return keying
-    name = roles.found[col.TIME] if is_named else guesses[0]
-    read, times = keying.read, _times(roles, is_required=is_named)
-    return Keying(
-        keying.key,
-        lambda records: read(records) | {SERVED_AT: times(records).fill_null(EARLIEST_MICROS)},
-        keying.columns | {col.TIME: name},
-        guessed_time=None if is_named else name,
+        if name not in table.uneven and not pa.types.is_nested(table.type_of(name))
     )
-
-
-def _by(roles: Roles, key: Key, role: str, detail: str | None = None) -> Keying:
-    kind, name = roles.expected.types.get(role, "string"), roles.found[role]
-    if pa.types.is_list(roles.table.type_of(name)):
-        raise roles.refusal(f"{name} holds lists", "Give each example a row of its own")
-    values.require_id_type(roles.table.type_of(name), role, roles.table.path)
-
-    def read(records: Records) -> dict[str, pa.Array]:
-        ids = values.read_ids(records, role, records.fields[role], kind)
-        noun = role.removesuffix("_id")
-        records.label = lambda at: f"{noun} {ids[at]}" if ids[at].is_valid else ""
-        return {ID: ids}
-
-    return Keying(key, read, {role: name} | ({detail: roles.found[detail]} if detail else {}))
-
-
-def _with_detail(keying: Keying, detail: Callable[[Records], pa.Array]) -> Keying:
-    read = keying.read
-    return Keying(keying.key, lambda found: read(found) | {DETAIL: detail(found)}, keying.columns)
-
-
-def _by_position(roles: Roles, layout: Layout) -> Keying:
-    if not {col.SESSION_ID, col.POSITION} <= roles.expected.types.keys():
-        problem = "it is keyed by session and position, which the truth lacks"
-        raise InputError(problem, "Add session_id and position to the truth", roles.table.path)
-    is_session_rec, is_dataset = layout.name == "session-rec", roles.expected.is_dataset
-
-    def position(records: Records) -> pa.Array:
-        places = values.read_ids(records, col.POSITION, records.fields[col.POSITION], "long")
-        if is_session_rec:  # it numbers a list by the click that it follows
-            return pc.add(places, 1)
-        records.reject(
-            ragged.as_mask(pc.less(places, 1)) & is_dataset,
-            lambda at: f"position {places[at]} is no target's: a session's first target is at 1",
-            f"Add 1 to every position, or for session-rec's use {setting('layout', 'session-rec')}",
-        )
-        return places
-
-    return _with_detail(_by(roles, BY_POSITION, col.SESSION_ID, col.POSITION), position)
-
-
-def _by_goal(roles: Roles) -> Keying:
-    goals, kind = roles.expected.goals, roles.expected.types[col.SESSION_ID]
-
-    def number(records: Records, names: pa.Array) -> pa.Array:
-        numbers = pc.index_in(pc.utf8_lower(names), pa.array(goals)).cast(pa.int64())
-        records.reject(
-            ragged.as_mask(numbers.is_null()),
-            lambda at: f"there is no goal {quoted(names[at].as_py())}",
-            f"Use one of {', '.join(goals)}",
-        )
-        return numbers
-
-    def joined(records: Records) -> dict[str, pa.Array]:
-        """OTTO writes both in one cell: 42_clicks."""
-        cells = values.read_text(records, records.fields[SESSION_GOAL]).fill_null("")
-        parts = pc.split_pattern(cells, "_", max_splits=1, reverse=True)
-        bounds, flat = parts.offsets.to_numpy(), parts.flatten()
-        goal = number(records, flat.take(bounds[1:] - 1))
-        return {ID: values.read_ids(records, "session", flat.take(bounds[:-1]), kind), DETAIL: goal}
-
-    if roles.has(SESSION_GOAL):
-        return Keying(BY_GOAL, joined, {SESSION_GOAL: roles.found[SESSION_GOAL]})
-    keying = _by(roles, BY_GOAL, col.SESSION_ID, col.GOAL)
-    return _with_detail(keying, lambda r: number(r, values.read_text(r, r.fields[col.GOAL])))
-
-
-def _served(roles: Roles) -> Keying | None:
-    log, time = roles.expected.log, col.TIME if roles.has(col.TIME) else None
-    request = plain_name(roles.found.get(REQUEST_ID, ""))
-    kept = [name for name in roles.expected.kept if plain_name(name) in (request, "requestid")]
-    if request and kept and col.TIME not in roles.reading.columns:
-        detail = ASKED_AT if time and log else None
-        key = Key(f"served, by {kept[0]}", col.kept(kept[0]), detail, True, is_request=True)
-        keying = _by(roles, key, REQUEST_ID, time if log else None)
-    elif not time or not roles.has_any(col.SESSION_ID, USER_ID):
-        return None
-    elif log is None:
-        problem = "it is a log of served lists, and the truth has no times to join them by"
-        remedy = "Give a dataset prepared from a log with times, or leave the time column out"
-        raise InputError(problem, remedy, roles.table.path)
-    elif log.user and roles.has(USER_ID):
-        keying = _by(roles, BY_USER, USER_ID, time)
-    elif roles.has(col.SESSION_ID):
-        keying = _by(roles, BY_TIME, col.SESSION_ID, time)
-    else:
-        return None
-    return _with_detail(keying, _times(roles)) if col.TIME in keying.columns else keying
-
-
-def _times(roles: Roles, *, is_required: bool = True) -> Callable[[Records], pa.Array]:
-    given, log = roles.reading.time_format, roles.expected.log
+    name = roles.found.get(col.TIME) or next(guesses, None)
+    if not (log and name):
+        return reader
     # Truncating these as the clicks were could move a list from after its target to before it.
     spellings = [given] if given else dict.fromkeys(["iso", log.time_format])
-    formats = [log.model_copy(update={"time_format": name}) for name in spellings]
-
-    def read(records: Records) -> pa.Array:
-        raw = records.fields[col.TIME]
-        times = to_times(raw, formats[-1])
-        if times.null_count:
-            times = pc.coalesce(times, to_times(raw, formats[0]))
-
-            is_repeated = pc.and_(times.is_null(), to_time_range(raw, formats[-1])[0].is_valid())
-            records.reject(
-                ragged.as_mask(is_repeated) & is_required,
-                lambda at: f"clocks showed the time {quoted(raw[at].as_py())} twice that night",
-                "Write the times with their offset from UTC",
-            )
-
-        def remedy(at: int) -> str:
-            likely, *_ = *likely_formats([as_text(raw.slice(at, 1))[0].as_py()]), "PATTERN"
-            return f"Correct it, or give the spelling with {setting('time_format', likely)}"
-
-        records.reject(
-            ragged.as_mask(times.is_null()) & is_required,
-            lambda at: f"the time {quoted(raw[at].as_py())} is not in {' or '.join(spellings)}",
-            remedy,
-        )
-        return times
-
-    return read
+    return replace(
+        reader,
+        columns=reader.columns | {col.TIME: name},
+        time_formats=tuple(log.model_copy(update={"time_format": one}) for one in spellings),
+        guessed_time=None if roles.has(col.TIME) else name,
+    )

@@ -1,24 +1,19 @@
-"""A ranked list in one cell of text, or across columns, as an array."""
+"""Splitting a cell of text into a list of ids or numbers."""
 
 import ast
 import re
-from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.engine.blocks import Block
-from sessrec_spark.predictions.values import is_text, read_text, renest, sizes_of
+from sessrec_spark.engine.session import job
+from sessrec_spark.engine.tasks import collect
+from sessrec_spark.predictions.values import in_rows, read_text, renest
 from sessrec_spark.readers.records import Records, as_text
 from sessrec_spark.readers.tables import Table
-from sessrec_spark.readers.text import plain_name
-
-WIDE_ITEM = r"(|item|itemid|rec|reco|recommendation|pred|prediction|top|rank)(\d+)"
-WIDE_SCORE = r"(score)(\d+)"
 
 _SEPARATORS = (",", ";", "|", "\t")
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -46,34 +41,6 @@ _BEFORE_SPACE = re.compile(rf"""({_STRING}|[^'"\s]\S*)\s+""")
 _NULLS = ("None", "null", "NULL", "nan", "NaN", "NA", "<NA>")
 
 
-def wide_columns(table: Table, pattern: str) -> list[str]:
-    """The columns named like item_1, item_2..., by their numbers."""
-    matches = ((re.fullmatch(pattern, plain_name(name)), name) for name in table.schema.names)
-    found = sorted((int(match[2]), match[1], name) for match, name in matches if match)
-    numbers, names = [number for number, _, _ in found], [name for _, _, name in found]
-    is_run = numbers in (list(range(len(found))), list(range(1, len(found) + 1)))
-    if not is_run or len({stem for _, stem, _ in found}) > 1:
-        problem = f"the numbered columns {', '.join(names)} are not one run from 0 or 1"
-        raise InputError(problem, "Keep one column for each rank", table.path)
-    return names
-
-
-def across(cells: Sequence[pa.Array]) -> pa.ListArray:
-    """A short list leaves its last columns empty; an empty one before its end stays a null."""
-    kinds = {cell.type for cell in cells} - {pa.null()}
-    kind = pa.int64() if all(map(pa.types.is_integer, kinds)) else pa.float64()
-    kind = pa.binary() if pa.binary() in kinds else pa.string() if pa.string() in kinds else kind
-    width, rows = len(cells), len(cells[0])
-    stacked = pa.concat_arrays([cell.cast(kind, safe=False) for cell in cells])
-    flat = stacked.take(np.arange(width * rows).reshape(width, rows).T.ravel())
-    is_empty = flat.is_null(nan_is_null=True)
-    if is_text(kind):
-        is_empty = pc.or_(is_empty, pc.is_in(flat, pa.array(["", "NaN", "nan"], kind)))
-    sizes = (~ragged.as_mask(is_empty).reshape(rows, width) * np.arange(1, width + 1)).max(axis=1)
-    is_listed = (np.arange(width) < sizes[:, None]).ravel()
-    return ragged.nest(pc.if_else(is_empty, None, flat).filter(is_listed), sizes)
-
-
 def split_cells(
     records: Records, raw: pa.Array, separator: str | None, *, numbers: bool
 ) -> pa.Array:
@@ -96,8 +63,7 @@ def split_cells(
         literals = map(_text_literal, pc.if_else(is_literal, inside, None).to_pylist())
         parts = pc.if_else(is_literal, pa.array(literals, plain.type, size=len(plain)), plain)
     parts = _without_blanks(parts, inside)
-    has_hole = ragged.as_mask(pc.equal(parts.flatten(), _UNREAD))
-    is_unread = ragged.count_each(has_hole, sizes_of(parts)) > 0
+    is_unread = in_rows(ragged.as_mask(pc.equal(parts.flatten(), _UNREAD)), parts)
     is_unread |= ragged.as_mask(pc.match_substring_regex(inside, _UNREADABLE))
     if not numbers:
         is_unread |= ragged.as_mask(pc.match_substring_regex(inside, _ALTERNATING))
@@ -110,22 +76,25 @@ def split_cells(
 
 
 def find_separator(table: Table, column: str) -> str:
-    """What stands between text ids, which may themselves hold spaces or punctuation."""
+    """Return what stands between text ids, which may themselves hold spaces or punctuation.
 
-    def used(records: Records) -> Block:
-        text = _in_brackets(pc.utf8_trim_whitespace(as_text(records.fields["cells"])))
-        plain = text.filter(pc.invert(pc.match_substring_regex(text, _LITERAL)))
-        found = [one for one in _SEPARATORS if pc.any(pc.match_substring(plain, one)).as_py()]
-        return Block(pa.table({"used": pa.array(found, pa.string())}))
-
-    blocks = table.select({"cells": column}).read(used)
-    seen = {one for found in blocks.collect(lambda b: b.rows["used"].to_pylist()) for one in found}
+    The whole column is read, since a file's first lists may all be too short to show it.
+    """
+    used = table.select({"cells": column}).frame(_separators_in, pa.schema({"used": pa.string()}))
+    with job(f"Finding the separator in {table.path}"):
+        seen = set(collect(used)["used"].to_pylist())
     if len(seen) > 1:
         problem = f"its lists hold both {' and '.join(map(repr, sorted(seen)))}"
-        raise InputError(
-            problem, f"Say which parts the ids with {setting('list_separator')}", table.path
-        )
+        remedy = f"Say which parts the ids with {setting('list_separator')}"
+        raise InputError(problem, remedy, table.path)
     return seen.pop() if seen else " "
+
+
+def _separators_in(records: Records) -> pa.Table:
+    text = _in_brackets(pc.utf8_trim_whitespace(as_text(records.fields["cells"])))
+    plain = text.filter(pc.invert(pc.match_substring_regex(text, _LITERAL)))
+    found = [one for one in _SEPARATORS if pc.any(pc.match_substring(plain, one)).as_py()]
+    return pa.table({"used": found})
 
 
 def _in_brackets(text: pa.Array) -> pa.Array:

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError, quoted
-from sessrec_spark.core.ragged import Integers
-from sessrec_spark.metrics.kernel import is_blank, score_ranks
+from sessrec_spark.metrics.kernel import is_blank
 
 MAGIC = b"\x93NUMPY"
 _CELLS_AT_ONCE = 4_000_000
@@ -83,30 +82,3 @@ def item_lists(matrix: Matrix) -> Iterator[pa.Table]:
         except UnicodeError as error:
             raise InputError("its text is damaged", "Save it again", matrix.path) from error
         yield pa.table({col.ITEMS: ragged.nest(items, np.full(len(chunk), matrix.width))})
-
-
-def ranked_scores(
-    scores: NDArray[Any], columns: Integers, targets: Integers | None, depth: int
-) -> dict[str, Any]:
-    """Each row's best columns, and the ranks of its one target's column.
-
-    `columns` compete, and win ties in that order. A score of -inf leaves its item out.
-    """
-    place_of = np.full(scores.shape[1] + 1, -1)
-    place_of[columns] = np.arange(len(columns))
-    scores, depth = scores.take(columns, axis=1), min(depth, len(columns))
-    lengths = np.count_nonzero(scores > -np.inf, axis=1)
-    is_listed = (np.arange(depth) < lengths[:, None]).ravel()
-    top = ragged.nest(columns[_top(scores, depth)[is_listed]], np.minimum(lengths, depth))
-    ranked = {col.ITEMS: top, col.LIST_LENGTH: lengths}
-    if targets is not None:
-        ranks = score_ranks(scores, place_of[targets.clip(-1, len(place_of) - 1)])
-        ranked |= dict(zip((col.RANK, col.BEST_RANK, col.WORST_RANK), ranks, strict=True))
-    return ranked
-
-
-def _top(scores: NDArray[Any], depth: int) -> Integers:
-    lowest = np.partition(scores, -depth, axis=1)[:, -depth, None]
-    rows, places = np.nonzero(scores >= lowest)
-    order = np.lexsort((-scores[rows, places].astype(np.float64), rows))
-    return places[order][ragged.positions(np.bincount(rows)) < depth]

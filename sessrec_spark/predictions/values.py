@@ -43,6 +43,11 @@ def require_id_type(kind: pa.DataType, name: str, path: str) -> None:
     raise InputError(problem, "Write the ids again, as integers or text", path)
 
 
+def require_numbers(kind: pa.DataType, name: str, path: str) -> None:
+    if not (may_hold_numbers(kind) or pa.types.is_decimal(kind)):
+        raise InputError(f"{name} is {kind}", "Write scores and ranks as numbers", path)
+
+
 def read_text(records: Records, raw: pa.Array) -> pa.Array:
     text = as_text(raw)
     is_garbled = ragged.as_mask(text.is_null()) & ragged.as_mask(raw.is_valid())
@@ -58,13 +63,11 @@ def read_ids(records: Records, name: str, raw: pa.Array, kind: col.IdType) -> pa
         is_absent = is_absent | ragged.as_mask(pc.is_in(raw, pa.array(_WORDS_FOR_NULL)))
     records.reject(is_absent, lambda _: f"{name} is missing", "Fill it in, or drop the row")
     ids = _converted(raw, kind)
-    if ids.null_count:
-        problem = "{} {} is not a plain integer"
-        records.reject(
-            ragged.as_mask(ids.is_null()),
-            lambda at: problem.format(name, quoted(raw[at].as_py())),
-            "Write the ids exactly as the dataset has them",
-        )
+    records.reject(
+        ragged.as_mask(ids.is_null()),
+        lambda at: f"{name} {quoted(raw[at].as_py())} is not a plain integer",
+        "Write the ids exactly as the dataset has them",
+    )
     return pc.if_else(is_absent, None, ids) if is_absent.any() else ids
 
 
@@ -84,12 +87,12 @@ def read_id_lists(
             is_empty = is_empty | ragged.as_mask(pc.is_in(as_text(flat), pa.array(words)))
         if not allow_empty:
             records.reject(
-                _in_rows(is_empty, raw),
+                in_rows(is_empty, raw),
                 lambda at: f"the list {_shown(raw, at)} has an empty place",
                 "End a short list early, without padding",
             )
         records.reject(
-            _in_rows(ragged.as_mask(ids.is_null()) & ~is_empty, raw),
+            in_rows(ragged.as_mask(ids.is_null()) & ~is_empty, raw),
             lambda at: f"{name} {_shown(raw, at)} holds a value that is not a plain integer",
             "Write the ids exactly as the dataset has them, in UTF-8",
         )
@@ -102,7 +105,7 @@ def read_scores(records: Records, raw: pa.Array, separator: str) -> pa.Array:
     scores = to_numbers(raw.flatten() if is_list else raw, separator)
     is_bad = ragged.as_mask(scores.is_null(nan_is_null=True))
     records.reject(
-        _in_rows(is_bad, raw) if is_list else is_bad,
+        in_rows(is_bad, raw) if is_list else is_bad,
         lambda at: f"a score is null, NaN or not a number: {_shown(raw, at)}",
         "Give every item a score, written like 0.25",
     )
@@ -146,7 +149,8 @@ def to_numbers(raw: pa.Array, separator: str) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(dotted, _NUMBER), dotted, None).cast(pa.float64())
 
 
-def _in_rows(flags: Mask, lists: pa.Array) -> Mask:
+def in_rows(flags: Mask, lists: pa.Array) -> Mask:
+    """Return which lists have a flagged entry. `flags` are those of all entries, end to end."""
     return ragged.count_each(flags, sizes_of(lists)) > 0
 
 

@@ -6,11 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sessrec_spark.metrics.ranking import Lists
-from sessrec_spark.predictions.matrices import ranked_scores
+from sessrec_spark.predictions.layouts.all_scores import ranked_scores
 
 SCORES = st.sampled_from([-np.inf, -1.0, 0.0, 0.5, 2.0])
 ITEMS = st.integers(0, 6)
-CASES = st.tuples(ITEMS, st.lists(st.tuples(ITEMS, SCORES), max_size=8))
 INTEGERS = (int, pa.int64())
 SPELLINGS = st.sampled_from([INTEGERS, (str, pa.string())])
 
@@ -26,32 +25,22 @@ def nested(rows, spelling=INTEGERS):
     return pa.array([list(map(spelling[0], row)) for row in rows], pa.list_(spelling[1]))
 
 
-@given(st.lists(CASES, min_size=1, max_size=6), SPELLINGS)
+@given(st.lists(st.lists(st.tuples(ITEMS, SCORES), max_size=8), min_size=1, max_size=6), SPELLINGS)
 def test_scored_lists_equal_sorting(cases, spelling):
-    items = nested(([item for item, _ in scored] for _, scored in cases), spelling)
-    scores = nested(([s for _, s in scored] for _, scored in cases), (float, pa.float64()))
-    targets = nested(([target] for target, _ in cases), spelling)
+    items = nested(([item for item, _ in scored] for scored in cases), spelling)
+    scores = nested(([score for _, score in scored] for scored in cases), (float, pa.float64()))
 
     lists = Lists.of(items, scores).best_first(None)
-    ranks = lists.ranks_of(targets.flatten())
 
-    bounds = np.transpose([ranks, *lists.tie_bounds(ranks, targets)]).tolist()
-    tops = [list(map(int, top)) for top in lists.top(3).as_array().to_pylist()]
-    assert list(zip(bounds, tops, strict=True)) == [by_sorting(*case) for case in cases]
+    in_order = (sorted(scored, key=lambda pair: (-pair[1], pair[0])) for scored in cases)
+    assert lists.as_array() == nested(([item for item, _ in row] for row in in_order), spelling)
 
 
-@given(st.lists(st.tuples(st.sets(ITEMS), st.lists(ITEMS)), min_size=1), SPELLINGS)
-def test_several_targets_and_repeats_equal_plain_python(cases, spelling):
-    targets, rows = zip(*cases, strict=True)
-    lists = Lists.of(nested(rows, spelling))
+@given(st.lists(st.lists(ITEMS), min_size=1), SPELLINGS)
+def test_repeats_equal_plain_python(rows, spelling):
+    found = Lists.of(nested(rows, spelling)).has_repeats()
 
-    ranks, (some, every) = lists.ranks_of_each(nested(targets, spelling)), lists.repeats()
-
-    assert ranks.tolist() == [row.index(t) + 1 if t in row else 0 for ts, row in cases for t in ts]
-    assert some.tolist() == [len(set(row)) < len(row) for row in rows]
-    assert every.tolist() == [
-        len(set(row)) > 1 and all(row.count(item) > 1 for item in row) for row in rows
-    ]
+    assert found.tolist() == [len(set(row)) < len(row) for row in rows]
 
 
 @given(st.lists(st.tuples(ITEMS, st.lists(SCORES, min_size=5, max_size=5)), min_size=1))

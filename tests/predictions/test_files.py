@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from sessrec_spark import InputError
 from sessrec_spark.predictions.columns import SPELLINGS, Expected
+from sessrec_spark.predictions.items import Items
 from sessrec_spark.predictions.lists import split_cells
 from sessrec_spark.predictions.reading import recognise
 from sessrec_spark.predictions.source import Reading
 from sessrec_spark.predictions.values import read_id_lists
 from sessrec_spark.readers.formats import open_table
 from sessrec_spark.readers.records import Records
-from sessrec_spark.readers.sources import RowCounts
 
 
 @pytest.fixture
@@ -28,17 +28,16 @@ def read(engine, tmp_path):
         found = recognise(
             table, Reading(**reading), Expected({"example_id": "long", "target": kind})
         )
-        blocks = found.lists().collect(lambda block: block)
-        if any(block.tally[RowCounts].bad for block in blocks):
+        rows = [row.asDict() for row in found.frame(Items("raw")).collect()]
+        if any(row["is_bad"] for row in rows):
             raise found.first_fault()
-        rows = [row for block in blocks for row in block.rows.to_pylist()]
         return {row["id"]: row.get("scores", row["items"]) for row in rows}
 
     return read
 
 
 def test_decimal_commas_and_distances(read):
-    assert read("example_id;item_id;score\n0;7;0,25\n0;8;1,234\n") == {0: [0.25, 1.234]}
+    assert read("example_id;item_id;score\n0;7;0,25\n0;8;1,234\n") == {0: [1.234, 0.25]}
     assert read("example_id,items,scores\n0,4 8,0.1 0.9\n", best_score="lowest") == {
         0: [-0.1, -0.9]
     }

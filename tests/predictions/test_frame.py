@@ -10,7 +10,7 @@ from sessrec_spark.evaluation.truth import TrecItems
 from sessrec_spark.predictions import grouping
 from sessrec_spark.predictions.columns import SPELLINGS, Expected
 from sessrec_spark.predictions.items import Items, NumberedItems
-from sessrec_spark.predictions.reading import Fold, recognise
+from sessrec_spark.predictions.reading import FoldFilter, recognise
 from sessrec_spark.predictions.source import Reading
 from sessrec_spark.readers.formats import open_table
 
@@ -92,7 +92,7 @@ def test_both_layouts_break_ties_by_the_truths_rule(engine, items, expected):
 @pytest.mark.parametrize("layout", [{"items": [[4]] * 3}, {"item_id": [4] * 3, "rank": [1] * 3}])
 def test_rows_of_other_folds_are_counted(engine, layout):
     columns = {"example_id": [0, 0, 1], "fold": [0, 1, 1], **layout}
-    frame = recognised(engine, columns, fold=Fold("fold", "0", ["0", "1"])).frame(RAW)
+    frame = recognised(engine, columns, fold=FoldFilter("fold", "0", ["0", "1"])).frame(RAW)
 
     assert rows_of(frame, "items", "rows", "is_bad", "is_other_fold") == {
         0: ([4], 1, False, False),
@@ -136,3 +136,20 @@ def test_lists_depend_neither_on_the_chunks_nor_on_the_order_of_rows(engine, mon
     actual = recognised(engine, rows.take(random.permutation(600))).frame(RAW)
 
     assert_df_equality(actual.orderBy("id"), expected.orderBy("id"))
+
+
+@pytest.mark.parametrize("kind", ["long", "string"])
+def test_a_row_per_item_gives_the_lists_that_a_row_per_example_gives(engine, kind):
+    random = np.random.default_rng(1)
+    items = random.integers(-1, 6, (200, 4)).astype(int if kind == "long" else str)
+    scores = -np.sort(-random.choice([-np.inf, 0.0, 0.5, 1.0], (200, 4)))
+    as_lists = {"example_id": range(200), "items": items.tolist(), "scores": scores.tolist()}
+    as_rows = {"example_id": np.arange(800) // 4, "item_id": items.ravel(), "score": scores.ravel()}
+    shared = ["id", "items", "scores", "has_repeats", "empty_entries"]
+
+    actual, expected = (
+        recognised(engine, columns, kind).frame(RAW).select(shared).orderBy("id")
+        for columns in (as_rows, as_lists)
+    )
+
+    assert_df_equality(actual, expected, ignore_nullable=True)

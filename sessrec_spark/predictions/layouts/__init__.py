@@ -1,0 +1,42 @@
+"""The ways that a table may hold ranked items, with one module for each."""
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.core.spelling import setting
+from sessrec_spark.predictions.columns import ColumnRoles, name_it
+from sessrec_spark.predictions.layouts.column_per_rank import ColumnPerRank
+from sessrec_spark.predictions.layouts.full_rank import FullRank
+from sessrec_spark.predictions.layouts.layout import PredictionLayout
+from sessrec_spark.predictions.layouts.list_of_structs import ListOfStructs
+from sessrec_spark.predictions.layouts.list_per_example import ListPerExample
+from sessrec_spark.predictions.layouts.row_per_item import RowPerItem
+
+LAYOUTS = (ListPerExample, ListOfStructs, RowPerItem, ColumnPerRank, FullRank)
+
+
+def recognise_layout(roles: ColumnRoles) -> PredictionLayout:
+    """Return the one layout that fits a table's columns, among those that the user allows."""
+    wanted = roles.reading.layout
+    allowed = [layout for layout in LAYOUTS if wanted is None or wanted in layout.names]
+    fits = [layout(roles) for layout in allowed if layout.fits(roles)]
+    if fits and fits[0].name == "list" and _is_session_rec(roles):
+        fits[0].name = "session-rec"
+        fits[0].description = "session-rec's lists, in the order written"
+    elif len(fits) > 1:
+        choice = " or ".join(setting("layout", layout.name) for layout in fits)
+        raise roles.refusal("it fits two layouts", f"Add {choice}")
+    if not fits:
+        problem = f"its columns are not those of the layout {wanted}" if wanted else ""
+        remedy = (
+            "Give items (a list), item_id with score or rank, or item_1, item_2...; "
+            f"or name your columns, as in {name_it(col.ITEMS)}"
+        )
+        raise roles.refusal(problem or "no column holds predictions", remedy)
+    return fits[0]
+
+
+def _is_session_rec(roles: ColumnRoles) -> bool:
+    """Return whether session-rec wrote the lists. Its figures take equal scores as written."""
+    if roles.reading.layout:
+        return roles.reading.layout == "session-rec"
+    names = {name.casefold() for name in roles.table.schema.names}
+    return {"sessionid", "position", "recommendations"} <= names and roles.table.format == "CSV"

@@ -1,0 +1,35 @@
+"""A row per example, with no list but the target's rank among all items."""
+
+import pyarrow.compute as pc
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.core import ragged
+from sessrec_spark.predictions import values
+from sessrec_spark.predictions.columns import ColumnRoles
+from sessrec_spark.predictions.layouts.layout import Fields, PredictionLayout
+from sessrec_spark.readers.records import Records
+
+
+class FullRank(PredictionLayout):
+    """The ranks count from 1."""
+
+    names = ("full-rank",)
+    description = "the target's full rank"
+
+    @staticmethod
+    def fits(roles: ColumnRoles) -> bool:
+        is_other = roles.has_any(col.ITEMS, col.ITEM_ID) and not roles.reading.layout
+        return not is_other and roles.has(col.RANK)
+
+    def __init__(self, roles: ColumnRoles) -> None:
+        super().__init__(roles)
+        self.columns = {col.RANK: roles.found[col.RANK]}
+
+    def read(self, records: Records) -> Fields:
+        ranks = values.read_ids(records, col.RANK, records.fields[col.RANK], "long")
+        records.reject(
+            ragged.as_mask(pc.or_(pc.less(ranks, 1), pc.greater(ranks, 2**31 - 1))),
+            lambda at: f"the rank is {ranks[at]}, but the best is 1 and the worst the last item's",
+            "Add 1 to every rank if yours start at 0",
+        )
+        return {col.RANK: ranks}

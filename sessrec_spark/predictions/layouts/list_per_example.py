@@ -1,0 +1,57 @@
+"""A row per example, with its list in one cell: an array, or text such as `4 8 15`."""
+
+import pyarrow as pa
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.predictions import lists, values
+from sessrec_spark.predictions.columns import ColumnRoles
+from sessrec_spark.predictions.layouts.layout import Fields, PredictionLayout
+from sessrec_spark.readers.records import Records
+
+_RANKS = "ranks"
+
+
+class ListPerExample(PredictionLayout):
+    """A list of ids, perhaps beside a list of scores or of ranks."""
+
+    names = ("list", "session-rec")
+
+    @staticmethod
+    def fits(roles: ColumnRoles) -> bool:
+        return roles.has(col.ITEMS) and not roles.entry_fields
+
+    def __init__(self, roles: ColumnRoles) -> None:
+        super().__init__(roles)
+        roles.require_one_candidate(col.ITEMS)
+        table, name = roles.table, roles.found[col.ITEMS]
+        given = table.type_of(name)
+        if not (pa.types.is_list(given) or values.is_text(given) or given == pa.null()):
+            remedy = "For a row per item, call it item_id"
+            raise roles.refusal(f"items is {given}, not a list", remedy)
+        values.require_id_type(given, col.ITEMS, table.path)
+        self.between_ids = self.between_numbers = roles.reading.list_separator
+        if values.is_text(given) and self.kind == "string":
+            self.between_ids = self.between_ids or lists.find_separator(table, name)
+        beside = table.find({col.SCORES: (col.SCORE,), _RANKS: (col.RANK,)})
+        self.columns = {r: n for r, n in beside.items() if pa.types.is_list(table.type_of(n))}
+        self.columns |= table.find({_RANKS: (_RANKS, "positions")})
+        self.columns |= {r: roles.found[r] for r in (col.ITEMS, col.SCORES) if roles.has(r)}
+        if values.is_text(given):
+            self.description = "a list per example, as text"
+        else:
+            self.description, self.item_type = "a list per example", given
+
+    def read(self, records: Records) -> Fields:
+        items = _cells(records, col.ITEMS, self.between_ids, numbers=self.kind == "long")
+        scores = _cells(records, col.SCORES, self.between_numbers, numbers=True)
+        ranks = _cells(records, _RANKS, self.between_numbers, numbers=True)
+        if ranks is None:
+            return self.read_lists(records, items, scores)
+        return self.read_ranked_lists(records, items, ranks, scores)
+
+
+def _cells(records: Records, role: str, between: str | None, *, numbers: bool) -> pa.Array | None:
+    raw = records.fields.get(role)
+    if raw is None or pa.types.is_list(raw.type):
+        return raw
+    return lists.split_cells(records, raw, between, numbers=numbers)
