@@ -1,6 +1,7 @@
 """One session for the whole suite, the command line inside it, and the real samples.
 
 It runs on Sail. SESSREC_ENGINE=spark runs it on Spark's local mode, SPARK_REMOTE on that server.
+SESSREC_TEST_SUBMIT replaces spark-submit's `--master local[2]`, to run it on a cluster.
 """
 
 import io
@@ -69,7 +70,7 @@ def spark(tmp_path_factory):
         ansi = os.environ.get("SESSREC_TEST_ANSI", "true")
         patch.setenv(
             "PYSPARK_SUBMIT_ARGS",
-            "--master local[2] --driver-memory 3g "
+            f"{os.environ.get('SESSREC_TEST_SUBMIT', '--master local[2]')} --driver-memory 3g "
             # Tiny jobs never repay the optimising compiler.
             "--driver-java-options '-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m' "
             f"--conf spark.sql.shuffle.partitions=2 --conf spark.sql.ansi.enabled={ansi} "

@@ -149,8 +149,43 @@ def run_tests(client, *tests):
     assert done.returncode == 0, done.stdout[-5000:]
 
 
-def test_the_commands_and_the_python_interface_work_on_a_connect_server(server):
-    run_tests(server[1], "tests/test_conformance.py", "-k", "log_to or bad or python")
+CONFORMANCE = ["tests/test_conformance.py", "tests/engine/test_frames.py", "-m", "not spark"]
+
+
+def test_the_commands_work_on_a_connect_server_that_refuses_caching(server):
+    run_tests(server[1], "-p", "tests.serverless", *CONFORMANCE)
+
+
+def test_the_commands_work_on_a_cluster_that_speculates(cluster, tmp_path):
+    eagerly = ["=true", ".multiplier=0.5", ".quantile=0.1", ".minTaskRuntime=0", ".interval=20ms"]
+    options = [f"--master={cluster[0]}", *(f"--conf=spark.speculation{one}" for one in eagerly)]
+    options.append(f"--conf=spark.executor.extraJavaOptions={QUICK_JAVA}")
+    client = environment(
+        SESSREC_ENGINE="spark",
+        SESSREC_TEST_SUBMIT=" ".join(options),
+        PYSPARK_PYTHON=foreign_python(tmp_path),
+    )
+
+    run_tests(client, *CONFORMANCE)
+
+
+def test_the_event_log_of_evaluate_shows_named_jobs_with_a_join_the_udf_and_an_aggregate(tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    settings = ["enabled=true", f"dir={logs}", "compress=false", "rolling.enabled=false"]
+    command = [SUBMIT, "--master=local[2]", f"--driver-java-options={QUICK_JAVA}"]
+    command += [f"--conf=spark.eventLog.{setting}" for setting in settings]
+    command += [CHECKOUT / "jobs/evaluate.py", FIRST_RELEASE / "dataset", f"--out={tmp_path}/out"]
+    command += [f"--predictions={FIRST_RELEASE}/predictions/markov"]
+
+    subprocess.run(command, env=environment(PYTHONPATH=str(CHECKOUT)), check=True)
+
+    events = list(map(json.loads, next(logs.glob("local*")).read_text().splitlines()))
+    jobs = [event for event in events if event["Event"] == "SparkListenerJobStart"]
+    names = {job["Properties"].get("spark.job.description", "") for job in jobs}
+    assert all(name.startswith("sessrec evaluate: ") for name in names), names
+    assert "sessrec evaluate: joining markov to the truth" in names
+    plans = " ".join(event.get("physicalPlanDescription", "") for event in events)
+    assert all(step in plans for step in ("Join", "ArrowEvalPython", "HashAggregate"))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It needs /proc")

@@ -21,11 +21,10 @@ _PART = "sessrec_part"
 def read_parquet(folder: str, schema: pa.Schema) -> DataFrame:
     """Read a folder that we wrote. With the schema given, Spark starts no job to infer it."""
     engine = current()
-    location = engine.storage.absolute(folder)
-    if _needs_local_copy(engine, location):
-        _copy(engine.storage, location, location := str(lasting_folder() / uuid.uuid4().hex))
+    if _needs_local_copy(engine, folder):
+        _copy(engine.storage, folder, folder := (lasting_folder() / uuid.uuid4().hex).as_uri())
     reader = engine.spark.read.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
-    return reader.schema(from_arrow_schema(schema)).parquet(readable(engine, location))
+    return reader.schema(from_arrow_schema(schema)).parquet(readable(engine, folder))
 
 
 def write_parquet(
@@ -38,20 +37,19 @@ def write_parquet(
     `dictionary=False` lets Sail skip dictionary encoding, which halves the time for ids and times.
     """
     engine = current()
-    storage = engine.storage
-    location = target = storage.absolute(folder)
-    if _needs_local_copy(engine, target):
-        location = str(engine.scratch / uuid.uuid4().hex)
+    storage, written = engine.storage, folder
+    if _needs_local_copy(engine, folder):
+        written = (engine.scratch / uuid.uuid4().hex).as_uri()
     if order:
-        _write_in_order(engine, frame, location, order)
+        _write_in_order(engine, frame, written, order)
     else:
         writer = frame.write.option("dictionaryEnabled", dictionary)  # Spark ignores the option
-        writer.parquet(_writable(engine, location), mode="append")
-    if not storage.entry(location) or not _data_files(storage, location):
-        write_table(storage, location, schema_of(frame).empty_table())
-    storage.write_bytes(join(location, "_SUCCESS"), b"")
-    if location != target:
-        _copy(storage, location, target)
+        writer.parquet(_writable(engine, written), mode="append")
+    if not storage.entry(written) or not _data_files(storage, written):
+        write_table(storage, written, schema_of(frame).empty_table())
+    storage.write_bytes(join(written, "_SUCCESS"), b"")
+    if written != folder:
+        _copy(storage, written, folder)
 
 
 def write_table(storage: Storage, folder: str, rows: pa.Table) -> None:
@@ -61,17 +59,15 @@ def write_table(storage: Storage, folder: str, rows: pa.Table) -> None:
     storage.write_bytes(join(folder, "_SUCCESS"), b"")
 
 
-def readable(engine: Engine, location: str) -> str:
-    """Spell a full path for the engine's readers, which take some characters for a pattern."""
-    if engine.name == "sail":
-        return _writable(engine, location)
-    return re.sub(r"([\\*?\[\]{}])", r"\\\1", spark_path(location))
+def readable(engine: Engine, path: str) -> str:
+    """Spell a path for the engine's readers, which take some characters for a pattern."""
+    url = _writable(engine, path)
+    return url if engine.name == "sail" else re.sub(r"([\\*?\[\]{}])", r"\\\1", url)
 
 
-def _writable(engine: Engine, location: str) -> str:
-    return (
-        quote(spark_path(location), safe="/:=") if engine.name == "sail" else spark_path(location)
-    )
+def _writable(engine: Engine, path: str) -> str:
+    url = spark_path(engine.storage.absolute(path))
+    return quote(url, safe="/:=") if engine.name == "sail" else url
 
 
 def _write_in_order(engine: Engine, frame: DataFrame, folder: str, order: Sequence[str]) -> None:

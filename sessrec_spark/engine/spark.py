@@ -24,7 +24,6 @@ DEFAULTS = {"spark.app.name": "sessrec", "spark.python.sql.dataFrameDebugging.en
 LOCAL_DEFAULTS = {
     "spark.ui.enabled": "false",
     "spark.authenticate": "true",  # other users of the machine can reach the driver's ports
-    "spark.python.daemon.module": "sessrec_spark.engine.worker_daemon",
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",

@@ -23,13 +23,17 @@ PREPARE = [sys.executable, "-m", "sessrec_spark", "prepare", "--protocol=rsc15"]
 WAITING = """
 import time, pyarrow as pa, sessrec_spark as sr
 from sessrec_spark.cli import main
-from sessrec_spark.engine.blocks import Blocks
+from sessrec_spark.engine.tasks import map_numbers
 from sessrec_spark.engine.session import running
 
 def prepare(*_, **__):
-    with running() as engine:
-        blocks = Blocks.of(engine, [pa.table({"a": [1]})] * 6000)
-        blocks.collect(lambda block: (block.key or print("busy", flush=True), time.sleep(0.1)))
+    def wait(number):
+        number or print("busy", flush=True)
+        time.sleep(0.1)
+        return [pa.table({"a": [1]})]
+
+    with running():
+        map_numbers(6000, wait, pa.schema({"a": "int64"})).collect()
 
 sr.prepare = prepare
 main(["prepare", "log", "--protocol=rsc15", "--out=out"])
