@@ -12,13 +12,13 @@ import pyarrow as pa
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import merge, validate
-from sessrec_spark.datasets.manifest import MODEL_ATTRIBUTE, MODEL_FILE
+from sessrec_spark.datasets.manifest import MODEL_ATTRIBUTE, MODEL_FILE, Period
 from sessrec_spark.engine.session import Engine
+from sessrec_spark.evaluation.served_window import open_lists
 from sessrec_spark.predictions.columns import Expected, spellings
 from sessrec_spark.predictions.matrices import MAGIC, Matrix, python_lists
 from sessrec_spark.predictions.reading import FoldFilter
 from sessrec_spark.predictions.source import Reading
-from sessrec_spark.readers.formats import open_table
 from sessrec_spark.readers.listing import list_files
 from sessrec_spark.readers.log_format import LogFormat
 from sessrec_spark.readers.tables import Table
@@ -65,7 +65,13 @@ def expand(storage: Storage, given: Given) -> list[Given]:
 
 
 def open_predictions(
-    engine: Engine, given: Given, shared: Reading, expected: Expected, fold: str, folds: list[str]
+    engine: Engine,
+    given: Given,
+    shared: Reading,
+    expected: Expected,
+    fold: str,
+    folds: list[str],
+    period: Period | None = None,
 ) -> Opened:
     """A collection's predictions are under `folds/N/`, at a path with `{fold}`, or in a column."""
     storage, data = engine.storage, given.data
@@ -80,7 +86,7 @@ def open_predictions(
         validate(LogFormat, {"time_format": reading.time_format}, given.name)
     if _is_text_array(data) and expected.types[col.TARGET] == "string" and not reading.ids:
         reading = reading.model_copy(update={"ids": "raw"})  # the protocol's numbers are no text
-    opened = Opened(given.name, _open(engine, data, given.name, reading, expected), reading)
+    opened = Opened(given.name, _open(engine, data, given.name, reading, expected, period), reading)
     opened = replace(opened, model=getattr(data, "__dict__", {}).get(MODEL_ATTRIBUTE, {}))
     for folder in (data, given.data) if is_ours else ():
         opened = replace(opened, model=opened.model or {"model": given.name})
@@ -99,7 +105,12 @@ def open_predictions(
 
 
 def _open(
-    engine: Engine, data: Any, name: str, reading: Reading, expected: Expected
+    engine: Engine,
+    data: Any,
+    name: str,
+    reading: Reading,
+    expected: Expected,
+    period: Period | None,
 ) -> Table | Matrix:
     if isinstance(data, np.ma.MaskedArray) and data.mask.any():
         remedy = "Give .filled(-numpy.inf) of scores, or .filled(-1) of items"
@@ -109,7 +120,7 @@ def _open(
         return Matrix.of(name, lambda: np.asarray(data))
     files = _matrix_files(engine.storage, data)
     if not files or not files[0].size or read_start(engine.storage, files[0], len(MAGIC)) != MAGIC:
-        return open_table(engine, data, name, spellings(reading, expected))
+        return open_lists(engine, data, name, reading, expected, period)
     if len(files) > 1:
         raise InputError("a matrix is one .npy file", "Join them with numpy.concatenate", data)
     return Matrix.open(data, engine.cleanup.enter_context(engine.storage.local_copy(files[0].path)))
