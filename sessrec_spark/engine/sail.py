@@ -42,4 +42,6 @@ def sail_session(cores: int) -> Iterator[SparkSession]:
         spark: Any = ConnectSession.builder.channelBuilder(connection).create()
         stopping.callback(spark.stop)
         spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", str(2**18))
+        # PySpark would otherwise walk the stack for every column expression that we build.
+        spark.conf.set("spark.python.sql.dataFrameDebugging.enabled", "false")
         yield spark
