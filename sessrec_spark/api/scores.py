@@ -16,6 +16,7 @@ from sessrec_spark.core.settings import validate
 from sessrec_spark.engine.session import job, running
 from sessrec_spark.engine.tasks import union
 from sessrec_spark.evaluation import evaluate as evaluation
+from sessrec_spark.evaluation.folds import open_truths
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.metrics import kernel
 from sessrec_spark.metrics.aggregation import estimates_by_session
@@ -63,7 +64,7 @@ def score(
     given, source = _given("predictions", predictions), _as_given(truth)
     paths = _paths_of([source, given.data])
     with running(paths, _session_of([truth, given.data]), command="score") as engine:
-        truths, _ = evaluation.open_truths(engine, source, options, None)
+        truths, _ = open_truths(engine, source, options, None)
         folds = [
             evaluation.score(one, [given], shared, [t.info.fold for t in truths]) for one in truths
         ]

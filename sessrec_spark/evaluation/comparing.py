@@ -1,24 +1,17 @@
-"""From the ranks of one dataset or fold to its findings: scores, estimates and explanations."""
+"""Which models of one dataset or fold are compared, and the findings of that comparison."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
-from pyspark.sql import functions as F
-
-from sessrec_spark.core import columns as col
 from sessrec_spark.engine.session import job
 from sessrec_spark.evaluation.dataset_truth import DatasetTruth
 from sessrec_spark.evaluation.explanations import explain
 from sessrec_spark.evaluation.findings import Findings, add_means
-from sessrec_spark.evaluation.joined import column
 from sessrec_spark.evaluation.options import Evaluation
-from sessrec_spark.evaluation.score_store import ScoreStore
 from sessrec_spark.evaluation.scoring import Scoring
 from sessrec_spark.evaluation.truth import Truth
-from sessrec_spark.metrics.aggregation import estimates_by_session, hit_curves
-from sessrec_spark.metrics.estimates import Estimate
 from sessrec_spark.metrics.registry import OTTO_K, OTTO_WEIGHTS
-from sessrec_spark.metrics.summary import OTTO_SCORE, Measure, Summary, Topic
+from sessrec_spark.metrics.summary import OTTO_SCORE, Estimates, Measure, Summary, Topic
 from sessrec_spark.reports.model import Diagnostics
 
 _EXPLAINED_PAIRS = 15  # of more, only those with the best model are explained
@@ -27,23 +20,13 @@ _EXPLAINED_PAIRS = 15  # of more, only those with the best model are explained
 def compare(
     truth: Truth,
     scoring: Scoring,
+    summary: Summary,
+    estimates: Estimates,
     models: Mapping[str, Sequence[str]],
     diagnostics: Sequence[Diagnostics],
-    exposure: Mapping[str, Mapping[Measure, Estimate]],
-    store: ScoreStore,
 ) -> Findings:
-    """Score and compare `models`, given with their runs. `exposure` has each run's coverage."""
-    summary, cut_offs = _summary(scoring, models, truth.options), scoring.cut_offs
-    session = [F.col(col.SESSION_ID)] if scoring.cluster == col.SESSION_ID else []
-    ranks = {name: column(run, col.RANK) for run, name in enumerate(scoring.runs)}
-    with job("Computing each example's metrics"):
-        scores = scoring.store_scores(store)
-    with job("Computing means and intervals"):
-        estimates = estimates_by_session(scores, session, summary)
-        weighed_by = session if summary.per_session else []
-        estimates |= hit_curves(scores, ranks, max(cut_offs.ks), weighed_by)
-    for name, figures in exposure.items():
-        estimates[Topic(name)] |= figures
+    """Complete the estimates of `models`, given with their runs, and explain their differences."""
+    cut_offs = scoring.cut_offs
     add_means(estimates, summary.means)
     if summary.has_otto_score and OTTO_SCORE not in estimates[Topic(scoring.runs[0])]:
         truth.info.notes.append("There is no OTTO score: one of its goals has no example.")
@@ -66,7 +49,10 @@ def compare(
     )
 
 
-def _summary(scoring: Scoring, models: Mapping[str, Sequence[str]], options: Evaluation) -> Summary:
+def summary_of(
+    scoring: Scoring, models: Mapping[str, Sequence[str]], options: Evaluation
+) -> Summary:
+    """Say which figures to estimate, and which pairs of models to test."""
     ks, pairs = scoring.cut_offs.ks, list(combinations(models, 2))
     if options.reference:
         pairs = [(model, options.reference) for model in models if model != options.reference]

@@ -1,20 +1,25 @@
-"""A truth and some predictions in, a report's content and every example's scores out."""
+"""A truth and some predictions in, a report's content and every example's scores out.
 
-from collections.abc import Collection, Sequence
+`_join` joins a run's lists to the truth and finds the targets' ranks. `_findings` then computes
+the metric columns with the pandas UDF, and aggregates them.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sessrec_spark.datasets.manifest import is_dataset
-from sessrec_spark.datasets.store import open_dataset
+from pyspark.sql import functions as F
+
+from sessrec_spark.core import columns as col
 from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.session import Engine, job
 from sessrec_spark.evaluation.checks.audit import require_distinct_keys
 from sessrec_spark.evaluation.checks.diagnostics import diagnose, reach_of, require_sound_join
-from sessrec_spark.evaluation.comparing import compare
+from sessrec_spark.evaluation.comparing import compare, summary_of
 from sessrec_spark.evaluation.cut_offs import choose_cut_offs
-from sessrec_spark.evaluation.dataset_truth import DatasetTruth, describe
 from sessrec_spark.evaluation.examples import Examples
 from sessrec_spark.evaluation.findings import Findings, across_folds
+from sessrec_spark.evaluation.folds import open_truths
 from sessrec_spark.evaluation.inputs import Given, expand, open_predictions
 from sessrec_spark.evaluation.join import join_to_truth, keyed_examples, with_latest_list_scored
 from sessrec_spark.evaluation.joined import (
@@ -22,26 +27,25 @@ from sessrec_spark.evaluation.joined import (
     Run,
     add_exposure,
     audited,
+    column,
     exposure_figures,
     side_by_side,
     with_list_labels,
     without_lists,
 )
 from sessrec_spark.evaluation.options import Evaluation, models_of, require_model
-from sessrec_spark.evaluation.plain_truth import PlainTruth
 from sessrec_spark.evaluation.run_lists import RunLists, lists_of_runs
 from sessrec_spark.evaluation.sampling import with_candidates
 from sessrec_spark.evaluation.score_store import ScoreStore
 from sessrec_spark.evaluation.scoring import Scoring
 from sessrec_spark.evaluation.target_ranks import with_target_ranks
 from sessrec_spark.evaluation.truth import Truth
+from sessrec_spark.metrics.aggregation import estimates_by_session, hit_curves
 from sessrec_spark.metrics.segments import Segment
+from sessrec_spark.metrics.summary import Topic
 from sessrec_spark.predictions.reading import names_a_model
 from sessrec_spark.predictions.source import Reading
-from sessrec_spark.predictions.truth import SPELLINGS
-from sessrec_spark.readers.formats import open_table
-from sessrec_spark.reports.model import MEAN, DatasetInfo, Diagnostics, Provenance, Report
-from sessrec_spark.storage.files import CATALOG_PREFIX, join, name_of
+from sessrec_spark.reports.model import Diagnostics, Provenance, Report
 
 # The options that a report keeps with each dataset, since figures under others do not compare.
 _RULES: tuple[str, ...] = ("missing", "reference", "head_share", "popular_items")
@@ -67,7 +71,10 @@ def evaluate(
     name: str | None,
     scores: ScoreStore,
 ) -> Report:
-    """`shared` holds what was said of all predictions, for those that do not say otherwise."""
+    """Score predictions against a truth, fold by fold, and return the report's content.
+
+    `shared` holds what was said of all predictions, for those that do not say otherwise.
+    """
     given = [one for source in predictions for one in expand(engine.storage, source)]
     models = models_of([one.name for one in given])
     if options.reference:
@@ -91,33 +98,6 @@ def evaluate(
             setattr(one.info, rule, getattr(options, rule))
         one.add_to(report)
     return report
-
-
-def open_truths(
-    engine: Engine, data: Any, options: Evaluation, name: str | None
-) -> tuple[Sequence[Truth], DatasetInfo | None]:
-    """One truth; or a collection's, and the description of their mean."""
-    is_path = isinstance(data, str) and not data.startswith(CATALOG_PREFIX)
-    if not is_path or not is_dataset(engine.storage, data):
-        if wanted := {name: [name] for name in options.by if names_a_model(name)}:
-            options = _for_truth(options, open_table(engine, data, "truth", SPELLINGS).find(wanted))
-        return [PlainTruth.open(engine, data, options, name)], None
-    whole = open_dataset(engine.storage, data)
-    name = name or whole.manifest.name
-    truths = []
-    for child, fold in whole.folds().items():
-        info = describe(fold.manifest, join(data, child), name, name_of(child))
-        truths.append(
-            DatasetTruth.open(engine, fold, _for_truth(options, fold.manifest.kept), info)
-        )
-    is_collection = whole.manifest.kind == "collection"
-    return truths, describe(whole.manifest, data, name, MEAN) if is_collection else None
-
-
-def _for_truth(options: Evaluation, columns: Collection[str]) -> Evaluation:
-    """Leave out of `by` the model columns that the truth lacks, since the lists may have them."""
-    by = tuple(name for name in options.by if name in columns or not names_a_model(name))
-    return options.model_copy(update={"by": by})
 
 
 def score(
@@ -176,7 +156,7 @@ def _join(truth: Truth, examples: Examples, lists: RunLists, *, is_alone: bool) 
     with job(f"Joining {lists.name} to the truth{fold}"):
         require_distinct_keys(examples, key, truth.info.path)
         keyed = keyed_examples(examples.frame, key, lists.items, with_all_columns=is_alone)
-        joined = join_to_truth(keyed, found.frame(lists.items), key)
+        joined = join_to_truth(keyed, found.frame(lists.items), key)  # an outer join
         ranks = with_target_ranks(joined, max(options.k))
         ranks = without_lists(ranks, lists, truth, examples.count)  # the lists go no further
         if key.is_timed:
@@ -184,7 +164,17 @@ def _join(truth: Truth, examples: Examples, lists: RunLists, *, is_alone: bool) 
         return audited(lists, materialise(ranks), truth, examples)
 
 
-def _findings(scored: Scored, models: dict[str, list[str]], scores: ScoreStore) -> Findings:
-    ks, count = scored.scoring.cut_offs.ks, scored.joined.count
-    exposure = {run.name: exposure_figures(run, ks, count) for run in scored.joined.runs}
-    return compare(scored.truth, scored.scoring, models, scored.diagnostics, exposure, scores)
+def _findings(scored: Scored, models: dict[str, list[str]], store: ScoreStore) -> Findings:
+    """Turn the ranks into metric columns, and those into means, intervals and tests."""
+    truth, scoring, joined = scored.truth, scored.scoring, scored.joined
+    summary, ks = summary_of(scoring, models, truth.options), scoring.cut_offs.ks
+    session = [F.col(col.SESSION_ID)] if scoring.cluster == col.SESSION_ID else []
+    with job("Computing each example's metrics"):
+        scores = scoring.store_scores(store)  # the pandas UDF
+    with job("Computing means and intervals"):
+        estimates = estimates_by_session(scores, session, summary)  # groupBy
+        ranks = {name: column(run, col.RANK) for run, name in enumerate(scoring.runs)}
+        estimates |= hit_curves(scores, ranks, max(ks), session if summary.per_session else [])
+    for run in joined.runs:
+        estimates[Topic(run.name)] |= exposure_figures(run, ks, joined.count)
+    return compare(truth, scoring, summary, estimates, models, scored.diagnostics)
