@@ -35,4 +35,4 @@ def running_sums(frame: DataFrame, order: Sequence[str], sums: Mapping[str, Colu
     starts = engine.spark.createDataFrame((table.cumsum() - table).reset_index())
     placed = numbered.join(F.broadcast(starts), _RANGE, "inner")
     whole = placed.withColumns({name: F.col(name) + F.col(before[name]) for name in sums})
-    return whole.select(*numbered.drop(_RANGE).columns)
+    return whole.drop(_RANGE, *before.values())
