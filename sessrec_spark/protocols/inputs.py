@@ -17,11 +17,12 @@ from sessrec_spark.datasets.manifest import Manifest, Step
 from sessrec_spark.datasets.sessions import EVENT
 from sessrec_spark.engine.parquet import write_parquet
 from sessrec_spark.engine.session import Engine
+from sessrec_spark.engine.tasks import column_named
 from sessrec_spark.protocols.definition import EmptyTest, Protocol
 from sessrec_spark.protocols.far_times import ODD_GAP_DAYS, usual_span
 from sessrec_spark.protocols.times import DAY
 from sessrec_spark.readers.click_log import Log, StoredLog, count_records, rows_by_day
-from sessrec_spark.readers.click_runs import SIZE, START, column
+from sessrec_spark.readers.click_runs import SIZE, START
 from sessrec_spark.readers.clicks import BAD, CLICK, FATE, IS_WHOLE_MINUTE, UTC_DAY, session_fates
 from sessrec_spark.readers.listing import EmptyWindow
 from sessrec_spark.readers.log_format import LogFormat
@@ -119,7 +120,7 @@ def _until_session(runs: DataFrame, last_id: int) -> DataFrame:
     size = F.size(F.filter(col.ROW, lambda row: row < stop))
     lists = [name for name, kind in runs.dtypes if kind.startswith("array")]
     earlier = runs.where(F.col(START) < stop).withColumn(SIZE, size)
-    return earlier.withColumns({name: F.slice(column(name), 1, SIZE) for name in lists})
+    return earlier.withColumns({name: F.slice(column_named(name), 1, SIZE) for name in lists})
 
 
 def _with_purchases(clicks: DataFrame, purchases: DataFrame) -> DataFrame:

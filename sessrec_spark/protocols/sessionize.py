@@ -12,10 +12,11 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.ragged import Integers
 from sessrec_spark.datasets.sessions import DATE, EVENT, FIRST_ROW, ITEMS, KEPT, ROWS, TIMES
+from sessrec_spark.engine.tasks import column_named
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.steps import map_sessions
 from sessrec_spark.protocols.times import SECOND
-from sessrec_spark.readers.click_runs import PART, START, RowLimit, column, nested, unnested
+from sessrec_spark.readers.click_runs import PART, START, RowLimit, nested, unnested
 from sessrec_spark.readers.clicks import CLICK, FATE
 
 RUNS = "runs"  # a list of structs: all the runs of one owner, in any order
@@ -39,7 +40,7 @@ def gather_by_session(
         col.ROW: keep_rows or reader.user,
         FATE: reader.user,
     }
-    runs = runs.select(*map(column, wanted), *filter(is_wanted.get, is_wanted))
+    runs = runs.select(*map(column_named, wanted), *(name for name in is_wanted if is_wanted[name]))
     if not reader.user:
         return gather_by_owner(_with_hashes(runs, protocol))
     cut = partial(_cut_at_gaps, gap=round(reader.gap_seconds * SECOND), limit=limit)
@@ -84,7 +85,7 @@ def runs_in_file_order(gathered: pa.Table) -> tuple[pa.Table, Integers]:
 
 
 def _as_struct(runs: DataFrame) -> Column:
-    return F.struct(*(column(name) for name in runs.columns if name != col.OWNER))
+    return F.struct(*(column_named(name) for name in runs.columns if name != col.OWNER))
 
 
 def _with_hashes(runs: DataFrame, protocol: Protocol) -> DataFrame:

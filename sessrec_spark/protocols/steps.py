@@ -20,8 +20,7 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.datasets.manifest import Step
 from sessrec_spark.engine.materialising import materialise
-from sessrec_spark.engine.tasks import map_tables, schema_of
-from sessrec_spark.readers.click_runs import column
+from sessrec_spark.engine.tasks import column_named, map_tables, schema_of
 
 _PLACE = "place"  # of a session in the kernel's table
 _COLUMNS = (col.SESSION_ID, ses.FIRST_ROW, ses.DATE, ses.ITEMS, ses.EVENT, ses.TIMES, ses.ROWS)
@@ -50,7 +49,9 @@ def run_steps(frame: DataFrame, steps: Sequence[SessionStep]) -> Trace:
         Step(name=name, clicks=clicks or 0, sessions=sessions)
         for name, clicks, sessions in zip(names.values(), left[::2], left[1::2], strict=True)
     ]
-    own = [column(name) for name in rows.columns if name in _COLUMNS or name.startswith(ses.KEPT)]
+    own = [
+        column_named(name) for name in rows.columns if name in _COLUMNS or name.startswith(ses.KEPT)
+    ]
     return Trace(rows, rows.where(F.col(list(names)[-1]).isNotNull()).select(*own), counted)
 
 

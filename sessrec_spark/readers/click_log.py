@@ -15,9 +15,9 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.spelling import setting, spell
 from sessrec_spark.engine.materialising import materialise
-from sessrec_spark.engine.tasks import collect
+from sessrec_spark.engine.tasks import collect, column_named
 from sessrec_spark.readers import clicks
-from sessrec_spark.readers.click_runs import SIZE, RowLimit, column, runs_schema, to_runs
+from sessrec_spark.readers.click_runs import SIZE, RowLimit, runs_schema, to_runs
 from sessrec_spark.readers.clicks import BAD, FATE
 from sessrec_spark.readers.listing import READ_ALL_DAYS
 from sessrec_spark.readers.log_format import KEPT, LogFormat
@@ -175,7 +175,7 @@ class StoredLog:
 def count_records(runs: DataFrame) -> pd.DataFrame:
     """Count the records with each combination of marks, and their values in the kept columns."""
     kept = [name for name in runs.columns if name.startswith(KEPT)]
-    filled = [F.sum(F.size(F.array_compact(column(name)))).alias(name) for name in kept]
+    filled = [F.sum(F.size(F.array_compact(column_named(name)))).alias(name) for name in kept]
     return collect(runs.groupBy(*clicks.MARKS).agg(F.sum(SIZE).alias(SIZE), *filled)).to_pandas()
 
 

@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import Column
-from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
@@ -82,11 +80,6 @@ def grouped_by_owner(clicks: pa.Table) -> tuple[pa.Table, Integers]:
         return clicks, owner
     order = np.argsort(owner, kind="stable")
     return clicks.take(order), owner[order]
-
-
-def column(name: str) -> Column:
-    """Refer to a column whose name may have a dot, as that of a kept column may."""
-    return F.col(f"`{name.replace('`', '``')}`")
 
 
 @dataclass(frozen=True)
