@@ -124,6 +124,7 @@ THROUGH = [("b", 1, "02:35"), ("b", 2, "02:55"), ("b", 3, "02:05"), ("b", 4, "02
 
 
 @pytest.mark.parametrize("block_bytes", [64, 2**20])
+@pytest.mark.conformance
 def test_file_order_places_the_repeated_hour(prepare, configure, block_bytes):
     configure({"spark.sessrec.blockBytes": block_bytes})
 
