@@ -11,7 +11,7 @@ fi
 
 # The arguments may select tests for one of the two runs alone. Pytest then exits with 5.
 no_tests=5 sail=0 spark=0
-SESSREC_ENGINE=sail python -m pytest "$@" || sail=$?
+SESSREC_ENGINE=sail python -m pytest --numprocesses=auto "$@" || sail=$?
 ((sail == 0 || sail == no_tests)) || exit "$sail"
 if [[ -n ${CI:-} ]]; then require_java; fi
 if ! find_java; then

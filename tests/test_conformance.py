@@ -1,4 +1,4 @@
-"""Each command once, in many small blocks on a cluster's shuffle: the same on every engine.
+"""Each command once, on input that is cut into many small chunks: the same on every engine.
 
 What is expected is what the first release wrote on Spark, or plain Python.
 """
@@ -24,7 +24,7 @@ MARKOV = FIRST_RELEASE / "predictions/markov"
 
 @pytest.fixture(autouse=True)
 def _small_blocks(configure):
-    configure({"spark.sessrec.blockBytes": 4000, "spark.sessrec.spool": "false"})
+    configure({"spark.sessrec.blockBytes": 4000})
 
 
 def assert_markov_figures(report):
@@ -96,7 +96,7 @@ def test_bad_input_gets_the_same_message(sessrec, tmp_path):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_python_interface(configure, tmp_path):
-    configure({"spark.sessrec.blockBytes": 2**25, "spark.sessrec.spool": "true"})
+    configure({"spark.sessrec.blockBytes": 2**25})
     sr.prepare(LOG, "yoochoose1_4", out=tmp_path / "data", settings={"split.test_days": 2})
     dataset = sr.open_dataset(tmp_path / "data")
     examples = dataset.examples.toPandas().sort_values("example_id")
@@ -119,8 +119,7 @@ def test_the_python_interface(configure, tmp_path):
 
 @pytest.mark.spark
 @pytest.mark.skipif(not find_spec("pysail"), reason="Sail is not installed")
-def test_spark_scores_a_dataset_that_sail_wrote(sessrec, configure, tmp_path):
-    configure({"spark.sessrec.spool": "true"})
+def test_spark_scores_a_dataset_that_sail_wrote(sessrec, tmp_path):
     command = [sys.executable, "-m", "sessrec_spark", "prepare", LOG, "--protocol=rsc15"]
     command += ["--engine=sail", "--out", tmp_path / "data"]
     subprocess.run(command, cwd=CHECKOUT, env=helpers.environment(), check=True)
@@ -135,7 +134,7 @@ def test_spark_scores_a_dataset_that_sail_wrote(sessrec, configure, tmp_path):
 def test_every_command_on_a_file_system_that_only_hadoop_reaches(
     sessrec, spark, configure, tmp_path
 ):
-    configure({"spark.sessrec.blockBytes": 2**25, "spark.sessrec.spool": "true"})
+    configure({"spark.sessrec.blockBytes": 2**25})
     spark._jsc.hadoopConfiguration().set("fs.viewfs.mounttable.all.link./t", tmp_path.as_uri())
     shutil.copy(LOG, tmp_path)
 

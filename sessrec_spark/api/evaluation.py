@@ -18,6 +18,7 @@ from sessrec_spark.core.settings import suggest, validate
 from sessrec_spark.datasets.store import Dataset
 from sessrec_spark.engine.choice import Wish
 from sessrec_spark.engine.session import running
+from sessrec_spark.engine.sharing import work_beside
 from sessrec_spark.evaluation import evaluate as evaluation
 from sessrec_spark.evaluation.inputs import Given
 from sessrec_spark.evaluation.options import Evaluation, default_name
@@ -119,7 +120,7 @@ def evaluate(
             with staged_output(
                 on.storage, folder, "report", overwrite=overwrite, inputs=files
             ) as stage:
-                on.work_beside(stage)
+                work_beside(stage)
                 write_report(on.storage, stage, run(ScoreStore(join(stage, "scores"))))
             report = open_report(folder)
     for warning in remarks.warnings(report.content) if console.is_library() else ():

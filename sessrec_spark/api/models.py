@@ -15,6 +15,7 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets.store import Dataset, open_dataset, path_of
 from sessrec_spark.engine.choice import Wish
 from sessrec_spark.engine.session import Engine, running
+from sessrec_spark.engine.sharing import work_beside
 from sessrec_spark.models import parameter_files, predict, tuning
 from sessrec_spark.models.corpus import Corpus
 from sessrec_spark.models.model import Model
@@ -177,7 +178,7 @@ def _deliver(
     with staged_output(
         engine.storage, fspath(out), "predictions", overwrite=overwrite, inputs=inputs
     ) as stage:
-        engine.work_beside(stage)
+        work_beside(stage)
         predict.write(folds, runs, stage)
     names = ",".join(run.model.name for run in runs)
     console.note(f"Wrote {out}/{{{names}}}" if len(runs) > 1 else f"Wrote {out}")

@@ -24,10 +24,8 @@ from sessrec_spark.datasets.manifest import (
     read_manifest,
 )
 from sessrec_spark.datasets.sessions import EVENT
-from sessrec_spark.engine.blocks import Block, Blocks, gathered
 from sessrec_spark.engine.parquet import read_parquet
-from sessrec_spark.engine.session import Engine, running
-from sessrec_spark.readers import scan
+from sessrec_spark.engine.session import running
 from sessrec_spark.storage.files import Storage, join, name_of
 
 _UNORDERED_FILES = (
@@ -75,24 +73,6 @@ class Dataset:
     def validation(self) -> "Dataset | None":
         """The split of train on which to choose parameters, if there is one."""
         return self._inner(self.manifest.validation) if self.manifest.validation else None
-
-    def blocks(self, engine: Engine, table: str, columns: Sequence[str] | None = None) -> Blocks:
-        """A table's stored rows, read directly. Blocks are keyed in the order of the files."""
-        whole = table_schema(self.manifest, table)
-        schema = pa.schema(map(whole.field, columns or whole.names))
-        stored = engine.storage.walk(join(self.path, table))
-        files = [file for file in stored if file.name.endswith(".parquet")]
-        footers = [scan.read_footer(engine.storage, file, "parquet") for file in files]
-        chunks = scan.scan_rows(engine, files, footers, [schema.names] * len(files), "parquet")
-
-        def block(chunk: scan.Chunk) -> Block:
-            return Block(pa.table(chunk.content).cast(schema), (chunk.file << 44) + chunk.start)
-
-        streams = [
-            stream.then(lambda runs: (one for run in runs for one in gathered(map(block, run))))
-            for stream in chunks.streams
-        ]
-        return Blocks(engine, streams, chunks.count)
 
     def _inner(self, name: str) -> "Dataset":
         return open_dataset(self.storage, join(self.path, name), self.spark)

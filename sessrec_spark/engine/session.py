@@ -4,11 +4,10 @@ import atexit
 import os
 import signal
 import sys
-import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 from weakref import WeakSet
@@ -16,7 +15,6 @@ from weakref import WeakSet
 from pyspark.sql import SparkSession
 
 from sessrec_spark.core import console
-from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.signals import on_signal
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine import shipping
@@ -27,15 +25,11 @@ from sessrec_spark.engine.choice import (
     only_spark_reads,
     wish_of,
 )
-from sessrec_spark.engine.exchange import Exchange
-from sessrec_spark.engine.shuffle import Shuffle
-from sessrec_spark.engine.spool import Spool
-from sessrec_spark.storage.files import CATALOG_PREFIX, Entry, Storage, join, scheme_of
+from sessrec_spark.storage.files import CATALOG_PREFIX, Storage
 from sessrec_spark.storage.scratch import scratch_folder
 
 BLOCK_BYTES = "spark.sessrec.blockBytes"
 WORK_FOLDER = "spark.sessrec.workDir"
-SPOOL = "spark.sessrec.spool"  # false makes one machine move blocks as a cluster does
 
 # Set for the length of a call. These two decide what is read and stored...
 _REQUIRED = {
@@ -61,8 +55,7 @@ class Engine:
     spark: SparkSession
     name: Name
     storage: Storage
-    exchange: Exchange
-    block_bytes: int  # of input, to a block
+    block_bytes: int  # how much a kernel is given at a time
     cleanup: ExitStack
     command: str  # as in the jobs' descriptions
     is_local: bool  # whether the tasks run on this machine
@@ -76,45 +69,10 @@ class Engine:
             self.spark.sparkContext.defaultParallelism if self.name == "spark" else _local_cores()
         )
 
-    def work_beside(self, stage: str) -> None:
-        """Check that the tasks can write the staged output, and keep their work beside it."""
-        self.require_shared(stage)
-        if not (self.is_local or self.work_folder):
-            self.work_folder = join(stage.rpartition("/")[0], "work")
-
     @property
     def has_catalog(self) -> bool:
         """Whether the user can have tables here. Our own Sail starts without any."""
         return self.name != "sail"
-
-    def require_shared(self, folder: str) -> None:
-        """Refuse a folder to write in if a Connect server's workers do not see it as we do."""
-        if self.name == "connect":
-            self.storage.write_text(marker := join(folder, f".seen-{uuid.uuid4().hex}"), "")
-            try:
-                own = self.storage.entry(marker)
-                assert own
-                self.require_visible([replace(own, path=folder)])
-            finally:
-                self.storage.delete(marker)
-
-    def require_visible(self, files: Sequence[Entry]) -> None:
-        """Refuse files that a Connect server lacks, or of which it has another copy."""
-        if self.name != "connect":
-            return
-        # A store is the same for both, so one of its files tells.
-        asked = [one for one in files if one is files[0] or not scheme_of(one.location)]
-        seen = self.exchange.ask(lambda: [Storage().entry(one.location) for one in asked])
-        for ours, theirs in zip(asked, seen, strict=True):
-            if theirs is None or not _is_same_file(ours, theirs):
-                sees = "sees another file at" if theirs else "does not see"
-                remedy = "Use a path that both see alike, such as a shared mount or s3://"
-                raise InputError(f"the Spark Connect server {sees} this path", remedy, ours.path)
-
-
-def _is_same_file(ours: Entry, theirs: Entry) -> bool:
-    """Some mounts round a file's time to two seconds."""
-    return ours.size == theirs.size and abs(ours.modified_ms - theirs.modified_ms) <= 2000
 
 
 @dataclass
@@ -185,13 +143,11 @@ def running(
     with ExitStack() as cleanup:
         cleanup.enter_context(_settings(spark))
         block_bytes = int(spark.conf.get(BLOCK_BYTES, None) or 32 * 2**20)
-        exchange = _exchange(spark, name, cleanup)
         work_folder = spark.conf.get(WORK_FOLDER, None) or ""
         engine = Engine(
             spark,
             name,
             _storage(spark, name),
-            exchange,
             block_bytes,
             cleanup,
             command=command or (outer.command if outer else "job"),
@@ -306,17 +262,6 @@ def _storage(spark: SparkSession, name: Name) -> Storage:
     from sessrec_spark.storage.hadoop import HadoopFiles
 
     return Storage(HadoopFiles(spark))
-
-
-def _exchange(spark: SparkSession, name: Name, cleanup: ExitStack) -> Exchange:
-    cores = spark.sparkContext.defaultParallelism if name == "spark" else _local_cores()
-    if (name == "sail" or _is_local(spark)) and spark.conf.get(SPOOL, "true") != "false":
-        return Spool(spark, cores, cleanup.enter_context(scratch_folder()), lasting_folder)
-    if name != "spark":
-        return Shuffle(spark, cleanup, cores, keeps_partitions=False)
-    from sessrec_spark.engine.spark import count_tasks
-
-    return Shuffle(spark, cleanup, cores, count_tasks=lambda: count_tasks(spark))
 
 
 @contextmanager

@@ -26,12 +26,12 @@ from sessrec_spark.evaluation.examples import (
     with_session_ends,
     with_tail,
 )
-from sessrec_spark.evaluation.items import Items, NumberedItems, RawItems
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.evaluation.truth import Truth, note_input
 from sessrec_spark.metrics import segments as seg
 from sessrec_spark.metrics.ranks import IS_TAIL
 from sessrec_spark.predictions.columns import USER_ID, Expected
+from sessrec_spark.predictions.items import Items, NumberedItems, RawItems
 from sessrec_spark.predictions.keys import GOAL_NUMBER
 from sessrec_spark.readers.log_format import LogFormat
 from sessrec_spark.reports.model import DatasetInfo

@@ -17,11 +17,11 @@ from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.engine.tasks import map_tables, schema_of
 from sessrec_spark.evaluation.examples import Examples, first_values, with_tail
-from sessrec_spark.evaluation.items import Items
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.evaluation.truth import TrecItems, Truth, note_input
 from sessrec_spark.metrics import segments as seg
 from sessrec_spark.metrics.ranks import GAINS
+from sessrec_spark.predictions.items import Items
 from sessrec_spark.predictions.keys import GOAL_NUMBER
 from sessrec_spark.predictions.truth import (
     RELEVANT,

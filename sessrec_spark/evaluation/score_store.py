@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame
 from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.parquet import read_parquet, write_parquet
 from sessrec_spark.engine.session import UNTIL_EXIT, job, running
+from sessrec_spark.engine.sharing import require_shared
 from sessrec_spark.engine.tasks import schema_of, union
 
 
@@ -35,5 +36,5 @@ class ScoreStore:
             running([folder], scores.sparkSession, command="save") as engine,
             job("Saving the scores"),
         ):
-            engine.require_shared(folder)
+            require_shared(folder)
             write_parquet(scores, folder)

@@ -16,10 +16,10 @@ from sessrec_spark.engine.session import Engine
 from sessrec_spark.evaluation.examples import (
     Examples,
 )
-from sessrec_spark.evaluation.items import Items
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.metrics.ranking import TieOrder
 from sessrec_spark.predictions.columns import Expected
+from sessrec_spark.predictions.items import Items
 from sessrec_spark.readers.summary import InputSummary, Skip
 from sessrec_spark.reports.model import DatasetInfo
 from sessrec_spark.storage.files import name_of

@@ -10,6 +10,7 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets.manifest import Counts, Manifest, Step, Terms, write_manifest
 from sessrec_spark.datasets.published import published_splits
 from sessrec_spark.engine.session import Engine, job
+from sessrec_spark.engine.sharing import work_beside
 from sessrec_spark.protocols import far_times, inputs, pipeline, quality
 from sessrec_spark.protocols.definition import EmptyTest, Protocol
 from sessrec_spark.protocols.library import builtin, honestly_named
@@ -48,7 +49,7 @@ def prepare(
     draft.notes += notes + inputs.column_notes(logs[0]) + protocol.split.notes()
     paths = [path for log in logs for path in log.inputs]
     with staged_output(engine.storage, out, "dataset", overwrite=overwrite, inputs=paths) as stage:
-        engine.work_beside(stage)
+        work_beside(stage)
         read = pipeline.read_sessions(logs, protocol, stream=stream, skip_bad_rows=skip_bad_rows)
         with job("Filtering sessions"):
             inputs.account_for(read.logs, stage, draft)

@@ -66,7 +66,7 @@ class Log:
     def check_head(self, way_out: str) -> None:
         """Refuse a log whose first lines are already bad, before the rest is read."""
         if self.head:
-            clicks.to_clicks(records := self.source.splitters[0](self.head), self.format)
+            clicks.to_clicks(records := self.source.parsers[0].parse(self.head), self.format)
             for at in np.flatnonzero(records.is_bad).tolist():
                 (problem, remedy), place = records.explain(at), f"line {records.line[at] + 1}"
                 raise InputError(problem, remedy + way_out, self.source.names[0], place)

@@ -4,21 +4,19 @@ Where Python reaches the files, we plan byte ranges and row groups, and each tas
 Where only Hadoop does, and for ORC, Spark's readers do the work (see `spark_scan`).
 """
 
-import pickle
 from abc import ABC, abstractmethod
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.engine.exchange import Stream
 from sessrec_spark.engine.session import current
+from sessrec_spark.engine.sharing import require_visible
 from sessrec_spark.engine.tasks import map_numbers
 from sessrec_spark.storage.files import Entry, Storage, changed
 
@@ -48,19 +46,6 @@ class Scan(ABC):
         """Count the stored rows, unless the tasks themselves check that none is missed."""
         return None
 
-    # TEMPORARY: these two let the block engine read a scan. They go with `Source.read`.
-    count = 2
-
-    @property
-    def streams(self) -> list[Stream[Iterator[Chunk]]]:
-        def pack(chunks: Iterator[Chunk]) -> Iterator[pa.Table]:
-            return (pa.table({"chunk": [pickle.dumps(chunk)]}) for chunk in chunks)
-
-        def unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[Iterator[Chunk]]:
-            yield (pickle.loads(one.as_py()) for batch in batches for one in batch[0])
-
-        return [Stream(self.frame(pack, pa.schema({"chunk": pa.binary()})), unpack)]
-
 
 class InputPart(ABC):
     """A part of an input that a task reads by itself."""
@@ -85,7 +70,7 @@ class PlannedScan(Scan):
 def plan_scan(files: Sequence[Entry], parts: Iterable[tuple[InputPart, int]]) -> Scan:
     """Deal parts out to tasks by their sizes, so that a thousand small files cost what one does."""
     engine, room = current(), 0
-    engine.require_visible(files)
+    require_visible(files)
     tasks: list[list[InputPart]] = []
     for part, size in parts:
         if size > room or not tasks:
@@ -93,9 +78,7 @@ def plan_scan(files: Sequence[Entry], parts: Iterable[tuple[InputPart, int]]) ->
             room = engine.block_bytes
         tasks[-1].append(part)
         room -= size
-    scan = PlannedScan(tasks)
-    scan.count = len(tasks) or 1  # TEMPORARY
-    return scan
+    return PlannedScan(tasks)
 
 
 def joined(chunks: Iterator[Chunk], layout: Callable[[int], object]) -> Iterator[Chunk]:
@@ -149,16 +132,3 @@ def reading(storage: Storage, file: Entry, *, in_task: bool = False) -> Iterator
 def damaged(file: Entry, cause: str) -> InputError:
     problem = f"the file is truncated, damaged or in another format ({cause[:200].strip(' .')})"
     return InputError(problem, "Copy, download or write it again", file.path)
-
-
-# TEMPORARY: `Dataset.blocks` calls these two.
-def read_footer(storage: Storage, file: Entry, kind: str) -> Any:
-    from sessrec_spark.readers.formats import columnar
-
-    return columnar.read_footer(storage, file, kind)
-
-
-def scan_rows(_: object, files: Any, footers: Any, columns: Any, kind: str) -> Scan:
-    from sessrec_spark.readers.formats import columnar
-
-    return columnar.scan_rows(files, footers, columns, kind)

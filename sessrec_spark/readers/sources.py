@@ -4,9 +4,8 @@ No check costs a pass of its own. Bad rows are marked on the way, and only if th
 input read again to name them.
 """
 
-import pickle
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +14,6 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.core.tally import Additive, Tally
-from sessrec_spark.engine.blocks import Block, Blocks
-from sessrec_spark.engine.exchange import Stream
 from sessrec_spark.engine.session import current
 from sessrec_spark.engine.tasks import collect
 from sessrec_spark.readers.expansion import require_short_lists
@@ -27,21 +23,12 @@ from sessrec_spark.readers.scan import Chunk, PlannedScan, Scan, joined
 from sessrec_spark.readers.summary import InputSummary
 from sessrec_spark.readers.text import Lines
 
-Convert = Callable[[Records], Block]  # rejects the bad records, and gives the good ones
-
 BAD_ROWS = pa.schema(
     {"file": pa.string(), "line": pa.int64()}
     | {"problem": pa.string(), "remedy": pa.string(), "text": pa.binary()}
 )
 _FAULTS = pa.schema([*BAD_ROWS, ("label", pa.string()), ("bad_in_chunk", pa.int64())])
 _LINE_COUNTS = pa.schema({"first_row": pa.int64(), "lines": pa.int64()})
-
-
-@dataclass(frozen=True)
-class RowCounts(Additive):
-    records: int = 0
-    bad: int = 0
-    lines: int = 0  # or stored rows; each may hold any number of records
 
 
 @dataclass(frozen=True)
@@ -171,30 +158,6 @@ class Source:
                 yield make(chunk, records)
 
         return self.scan.frame(kernel, schema)
-
-    # TEMPORARY: the rest of this class, `RowCounts` and `Convert` serve the block engine.
-
-    def read(self, convert: Convert) -> Blocks:
-        def pack(records: Records) -> pa.Table:
-            made = convert(records)
-            require_short_lists(made.rows.columns, names[records.file])
-            counts = RowCounts(len(records), int(records.is_bad.sum()), records.lines)
-            block = Block(made.rows, records.first_row, made.tally + Tally(counts))
-            return pa.table({"block": [pickle.dumps(block)]})
-
-        def unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
-            return (pickle.loads(one.as_py()) for batch in batches for one in batch[0])
-
-        names = self.names
-        frame = self.frame(pack, pa.schema({"block": pa.binary()}))
-        return Blocks(current(), [Stream(frame, unpack)], self.scan.count)
-
-    @property
-    def splitters(self) -> list[Callable[[bytes], Records]]:
-        return [parser.parse for parser in self.parsers]
-
-    def summary(self, tally: Tally) -> InputSummary:
-        return self.account(tally[RowCounts].records, tally[RowCounts].bad)
 
 
 def _as_written(content: bytes | pa.Table) -> list[bytes]:

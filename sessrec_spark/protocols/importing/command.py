@@ -11,6 +11,7 @@ from sessrec_spark.datasets.pickles import is_pickle
 from sessrec_spark.datasets.published import published_splits
 from sessrec_spark.datasets.store import Dataset
 from sessrec_spark.engine.session import Engine, job
+from sessrec_spark.engine.sharing import work_beside
 from sessrec_spark.protocols.importing import overlap
 from sessrec_spark.protocols.importing.given_files import Imported, Side, from_pickles, from_tables
 from sessrec_spark.protocols.library import builtin, protocol_for_import
@@ -51,7 +52,7 @@ def import_split(
         del changes["split"]
     protocol = protocol_for_import(fallback, changes, pickled=pickled)
     with staged_output(storage, out, "dataset", overwrite=overwrite, inputs=paths) as stage:
-        engine.work_beside(stage)
+        work_beside(stage)
         if pickled:
             imported = from_pickles(list(files.values()), protocol, allows_overlap=allows_overlap)
         else:
