@@ -117,7 +117,7 @@ def _described(engine: Engine, name: str) -> Iterator[None]:
 
             context = engine.spark.sparkContext
             before = context.getLocalProperty("spark.job.description")
-            restore.callback(context.setLocalProperty, "spark.job.description", before)
+            restore.callback(context.setJobDescription, before)  # type: ignore[arg-type]
             context.setJobDescription(name)
             restore.enter_context(console.following(partial(count_tasks, engine.spark)))
         elif engine.name == "connect" and tag not in engine.spark.getTags():

@@ -102,7 +102,7 @@ def collect(frame: DataFrame) -> pa.Table:
     if hasattr(frame, "toArrow"):
         return frame.toArrow().cast(schema)
     if hasattr(frame, "_collect_as_arrow"):  # Spark 3.5
-        batches = frame._collect_as_arrow()
+        batches = frame._collect_as_arrow()  # type: ignore[operator]
         return pa.Table.from_batches(batches).cast(schema) if batches else schema.empty_table()
     return pa.Table.from_pylist([row.asDict(True) for row in frame.collect()], schema)
 

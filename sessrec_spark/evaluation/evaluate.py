@@ -106,7 +106,8 @@ def score(
     """Join and check one dataset or fold. `by` names model columns that the lists may differ in."""
     engine, options, info = truth.engine, truth.options, truth.info
     opened = [
-        open_predictions(engine, one, shared, truth.expected, info.fold, folds) for one in given
+        open_predictions(engine, one, shared, truth.expected, info.fold, folds, truth.period)
+        for one in given
     ]
     with job("Reading the truth"):
         examples = truth.load(is_replayed=any(one.is_replayed for one in opened))

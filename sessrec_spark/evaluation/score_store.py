@@ -33,7 +33,7 @@ class ScoreStore:
         """Write the kept scores to a report's folder."""
         scores = union(self._folds)
         with (
-            running([folder], scores.sparkSession, command="save") as engine,
+            running([folder], scores.sparkSession, command="save"),
             job("Saving the scores"),
         ):
             require_shared(folder)

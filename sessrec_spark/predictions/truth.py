@@ -64,7 +64,7 @@ class TruthRows:
         kind = types[col.TARGET]
         rows = {r: values.read_ids(records, r, fields[r], types[r]) for r in types if r in fields}
         ids = rows[col.EXAMPLE_ID]
-        records.label = lambda at: f"example {ids[at]}" if ids[at].is_valid else ""
+        records.named_by = "example", ids
         for role in {col.TARGETS, col.PREFIX} & fields.keys():
             rows[role] = _id_lists(records, role, kind, self.between.get(role))
         if col.TARGET in rows:

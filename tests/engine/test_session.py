@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-from dataclasses import replace
 from importlib.util import find_spec
 
 import psutil
@@ -14,6 +13,7 @@ import pytest
 
 import sessrec_spark as sr
 from sessrec_spark.engine import session
+from sessrec_spark.engine.sharing import require_visible
 from tests import helpers
 from tests.conftest import CHECKOUT
 
@@ -121,13 +121,14 @@ def test_a_borrowed_session_keeps_its_settings_also_after_a_refusal(
 
 
 @pytest.mark.parametrize(("lines", "age"), [(["1", "2"], 0), (["2"], 60)])
-def test_a_server_s_other_copy_of_any_file_is_refused(engine, tmp_path, lines, age):
+def test_a_server_s_other_copy_of_any_file_is_refused(engine, monkeypatch, tmp_path, lines, age):
     files = [engine.storage.entry(str(helpers.write_lines(tmp_path / n, ["1"]))) for n in "ab"]
-    remote = replace(engine, name="connect")
-    remote.require_visible(files)
+    monkeypatch.setattr(engine, "name", "connect")
+    monkeypatch.setattr(engine, "is_local", False)
+    require_visible(files)
 
     helpers.write_lines(tmp_path / "b", lines)  # the client has listed the first
     os.utime(tmp_path / "b", (files[1].modified_ms / 1000 - age,) * 2)
 
     with pytest.raises(sr.InputError, match="/b: the Spark Connect server sees another file"):
-        remote.require_visible(files)
+        require_visible(files)
