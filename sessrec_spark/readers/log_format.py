@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from time import strptime
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
@@ -70,8 +70,6 @@ class LogFormat(Settings):
     last_session_id: int | None = None
     wrong_file_hint: str | None = None
 
-    _shifts: dict[str, int] | None = PrivateAttr(default=None)
-
     @field_validator("time_format")
     @classmethod
     def _is_known_format(cls, name: str) -> str:
@@ -129,17 +127,6 @@ class LogFormat(Settings):
                     f"enough, name it alone, as in {setting(f'settings.reader.{key}', found[0])}",
                     path,
                 )
-
-    def with_shifts(self, shifts: dict[str, int]) -> Self:
-        """Return a copy that knows what to add to the times of the repeated hour, by click."""
-        copy = self.model_copy()
-        copy._shifts = shifts
-        return copy
-
-    @property
-    def shifts(self) -> dict[str, int] | None:
-        """What `with_shifts` was given, or None before the file's order has been looked at."""
-        return self._shifts
 
     @property
     def missing_words(self) -> tuple[str, ...]:
