@@ -1,8 +1,9 @@
 """Computing a DataFrame once, so that several jobs can read it."""
 
+import os
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import pyarrow as pa
 from pyspark.errors import PySparkException
@@ -33,6 +34,24 @@ def materialise(frame: DataFrame, until: ExitStack | None = None) -> DataFrame:
     cleanup.callback(engine.storage.delete, folder)
     write_parquet(frame, folder, dictionary=False)
     return read_parquet(folder, schema_of(frame))
+
+
+@contextmanager
+def wide_rows(width: float) -> Iterator[None]:
+    """Run jobs whose rows are `width` times as wide as usual, in batches of the usual bytes.
+
+    Sail counts its batches in rows. Spark's operators work on one row at a time.
+    """
+    engine = current()
+    if engine.name != "sail" or width < 2:
+        yield
+        return
+    usual = int(os.environ["SAIL_EXECUTION__BATCH_SIZE"])
+    engine.spark.sql(f"SET datafusion.execution.batch_size={max(int(usual / width), 256)}")
+    try:
+        yield
+    finally:
+        engine.spark.sql(f"SET datafusion.execution.batch_size={usual}")
 
 
 def collect_in_order(frame: DataFrame, *order: str, step: int) -> Iterator[pa.Table]:

@@ -11,7 +11,7 @@ from typing import Any
 from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.engine.materialising import materialise
+from sessrec_spark.engine.materialising import materialise, wide_rows
 from sessrec_spark.engine.session import Engine, job
 from sessrec_spark.evaluation.checks.audit import require_distinct_keys
 from sessrec_spark.evaluation.checks.diagnostics import diagnose, reach_of, require_sound_join
@@ -21,7 +21,12 @@ from sessrec_spark.evaluation.examples import Examples
 from sessrec_spark.evaluation.findings import Findings, across_folds
 from sessrec_spark.evaluation.folds import open_truths
 from sessrec_spark.evaluation.inputs import Given, expand, open_predictions
-from sessrec_spark.evaluation.join import join_to_truth, keyed_examples, with_latest_list_scored
+from sessrec_spark.evaluation.join import (
+    join_to_truth,
+    keyed_examples,
+    mean_width,
+    with_latest_list_scored,
+)
 from sessrec_spark.evaluation.joined import (
     Joined,
     Run,
@@ -111,9 +116,10 @@ def score(
     ]
     with job("Reading the truth"):
         examples = truth.load(is_replayed=any(one.is_replayed for one in opened))
+        width = mean_width(examples.frame)
     with job("Opening the predictions"):
         lists = lists_of_runs(truth, examples, opened, shared.rows, by)
-    runs = [_join(truth, examples, one, is_alone=len(lists) == 1) for one in lists]
+    runs = [_join(truth, examples, one, width, is_alone=len(lists) == 1) for one in lists]
     with job("Checking the predictions"):
         for run in runs:
             require_sound_join(truth, run, examples.count)
@@ -150,14 +156,16 @@ def score(
     return Scored(truth, joined, diagnostics, scoring)
 
 
-def _join(truth: Truth, examples: Examples, lists: RunLists, *, is_alone: bool) -> Run:
+def _join(
+    truth: Truth, examples: Examples, lists: RunLists, width: float, *, is_alone: bool
+) -> Run:
     """Join one run to the truth, and audit the join. A lone run carries the examples' columns."""
     found, key, options = lists.found, lists.key, truth.options
     fold = f" of fold {truth.info.fold}" if truth.info.fold else ""
-    with job(f"Joining {lists.name} to the truth{fold}"):
+    with job(f"Joining {lists.name} to the truth{fold}"), wide_rows(width):
         require_distinct_keys(examples, key, truth.info.path)
         keyed = keyed_examples(examples.frame, key, lists.items, with_all_columns=is_alone)
-        joined = join_to_truth(keyed, found.frame(lists.items), key)  # an outer join
+        joined = join_to_truth(keyed, found.frame(lists.items), key, width)
         ranks = with_target_ranks(joined, max(options.k))
         ranks = without_lists(ranks, lists, truth, examples.count)  # the lists go no further
         if key.is_timed:

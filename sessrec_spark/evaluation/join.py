@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
+from sessrec_spark.engine.materialising import wide_rows
 from sessrec_spark.engine.tasks import map_tables, schema_of, union
 from sessrec_spark.evaluation import examples as ex
 from sessrec_spark.evaluation.exposure import TOP
@@ -35,8 +36,17 @@ NAMED = {
 WORKING_COLUMNS = (EXAMPLE_KEY, EXAMPLE_DETAIL, NEXT_ASKED_AT, *NAMED.values())
 
 _FOR_CHECKS = (col.EXAMPLE_ID, col.POSITION, ASKED_AT, ex.ANSWERED_AT, ex.END, ex.LAST_REPEATS)
-_LONG_PREFIX = 50  # items, on average
+_WIDER_THAN_LISTS = 50  # items of an example, on average
 _TURN, _EXAMPLE = "turn", "example"
+
+
+def mean_width(examples: DataFrame) -> float:
+    """Return how many items an example brings to the join, on average."""
+    arrays = [name for name in (col.TARGETS, col.PREFIX, ex.REST) if name in examples.columns]
+    if not arrays:
+        return 1
+    with wide_rows(_WIDER_THAN_LISTS):
+        return sum(examples.agg(*(F.avg(F.size(name)) for name in arrays)).collect()[0])
 
 
 def keyed_examples(
@@ -61,11 +71,16 @@ def keyed_examples(
     return map_tables(keyed, kernel, kernel(schema_of(keyed).empty_table()).schema)
 
 
-def join_to_truth(examples: DataFrame, lists: DataFrame, key: Key) -> DataFrame:
-    """Return a row for each pair of a keyed example and its list, and for each that has none."""
+def join_to_truth(examples: DataFrame, lists: DataFrame, key: Key, width: float = 1) -> DataFrame:
+    """Return a row for each pair of a keyed example and its list, and for each that has none.
+
+    `width` is the examples' `mean_width`.
+    """
     lists = lists.withColumn(IS_LIST, ~F.col(col.IS_BAD) & ~F.col(IS_OTHER_FOLD))
     joined = (
-        _as_of_join(examples, lists, key) if key.is_timed else _outer_join(examples, lists, key)
+        _as_of_join(examples, lists, key)
+        if key.is_timed
+        else _outer_join(examples, lists, key, width)
     )
     has_target = F.col(col.EXAMPLE_ID).isNotNull()
     if NAMED[col.TARGETS] in joined.columns:
@@ -95,7 +110,7 @@ def with_latest_list_scored(ranks: DataFrame) -> DataFrame:
     return ranks.withColumns(marks)
 
 
-def _outer_join(examples: DataFrame, lists: DataFrame, key: Key) -> DataFrame:
+def _outer_join(examples: DataFrame, lists: DataFrame, key: Key, width: float) -> DataFrame:
     """Join by the key. A list that was served too late for its example answers none."""
     same_key = [F.col(EXAMPLE_KEY) == F.col(ID)]
     own_key = {ID: F.coalesce(ID, EXAMPLE_KEY), IS_LIST: F.coalesce(IS_LIST, F.lit(False))}
@@ -105,7 +120,7 @@ def _outer_join(examples: DataFrame, lists: DataFrame, key: Key) -> DataFrame:
     if SERVED_AT in lists.columns:
         same_key.append(F.col(SERVED_AT) < F.col(ex.ANSWERED_AT))
     # Sail holds the left side in memory, so that is the narrower one.
-    left, right = (lists, examples) if _has_long_prefixes(examples) else (examples, lists)
+    left, right = (lists, examples) if width > _WIDER_THAN_LISTS else (examples, lists)
     return left.join(right, same_key, "full").withColumns(own_key)
 
 
@@ -140,12 +155,6 @@ def _as_of_join(examples: DataFrame, lists: DataFrame, key: Key) -> DataFrame:
     is_opening = ~F.col(IS_LIST) & F.col(col.IS_BAD).isNull()
     answered = F.when(is_opening | (F.col(IS_LIST) & is_in_time), F.col(col.EXAMPLE_ID))
     return joined.withColumn(col.EXAMPLE_ID, answered)
-
-
-def _has_long_prefixes(examples: DataFrame) -> bool:
-    if NAMED[col.PREFIX] not in examples.columns:
-        return False
-    return examples.agg(F.avg(F.size(NAMED[col.PREFIX]))).collect()[0][0] > _LONG_PREFIX
 
 
 def _with_item_numbers(items: Items, names: Sequence[str], rows: pa.Table) -> pa.Table:
