@@ -91,7 +91,7 @@ def _cases(
 def _as_shown(top: list[int | str | None] | None, items: Items) -> list[str]:
     """Return the log's own ids of some listed items, with "?" for an entry that names none."""
     top = top or []
-    listed = [item for item in top if item is not None]
+    listed: list[int | str | None] = [item for item in top if item is not None]
     raw = dict(zip(listed, items.raw(pa.array(listed)).to_pylist(), strict=True)) if listed else {}
     return ["?" if raw.get(item) is None else str(raw[item]) for item in top]
 

@@ -95,7 +95,12 @@ def with_latest_list_scored(ranks: DataFrame) -> DataFrame:
     """
     labels = [name for name in ranks.columns if name.startswith(LABEL)]
     latest_first = [F.desc(IS_LIST), F.desc(DETAIL)]
-    worst_first = [F.col(col.RANK) > 0, F.desc(col.RANK), col.LIST_LENGTH, *labels]
+    worst_first = [
+        F.col(col.RANK) > 0,
+        F.desc(col.RANK),
+        F.col(col.LIST_LENGTH),
+        *map(F.col, labels),
+    ]
     if TOP in ranks.columns:
         worst_first.append(F.xxhash64(TOP))
     example = Window.partitionBy(ID, col.EXAMPLE_ID)
@@ -140,7 +145,7 @@ def _as_of_join(examples: DataFrame, lists: DataFrame, key: Key) -> DataFrame:
         F.lit(False).alias(IS_LIST),
         F.struct(*examples.columns).alias(_EXAMPLE),
     )
-    order = [DETAIL, IS_LIST, *(F.col(_EXAMPLE)[name] for name in in_order)]
+    order = [F.col(DETAIL), F.col(IS_LIST), *(F.col(_EXAMPLE)[name] for name in in_order)]
     so_far = Window.orderBy(*order).rowsBetween(Window.unboundedPreceding, Window.currentRow)
     # Lists from before the first example are in its turn too.
     turn = F.greatest(F.count(_EXAMPLE).over(so_far.partitionBy(ID)), F.lit(1))

@@ -21,15 +21,13 @@ from sessrec_spark.metrics.kernel import holds_fractions
 from sessrec_spark.predictions.columns import Expected
 from sessrec_spark.predictions.items import SAY_IDS, Items
 from sessrec_spark.predictions.keys import Key
-from sessrec_spark.predictions.layouts.all_scores import ALL_SCORES, AllScores, ranked_scores
+from sessrec_spark.predictions.layouts.all_scores import AllScores, ranked_scores
 from sessrec_spark.predictions.matrices import Matrix, item_lists
 from sessrec_spark.predictions.reading import Recognised, recognise
 from sessrec_spark.predictions.schema import ID
 from sessrec_spark.predictions.source import Reading
 from sessrec_spark.predictions.values import renest
 from sessrec_spark.readers.tables import Table, open_parts
-
-__all__ = ["ALL_SCORES", "recognise_matrix"]
 
 _USUAL_TOP = 20
 _EXAMPLES_AT_ONCE = 2**18

@@ -127,6 +127,17 @@ def test_exposure_equals_plain_python(engine):
     assert found.total("unknown") == sum(item in (0, 3) for row in rows for item in row[:4])
 
 
+def test_long_prefixes_are_joined_in_small_batches_with_the_same_ranks(spark):
+    ids = range(600)
+    truth = pd.DataFrame({"example_id": ids, "target": 1000, "prefix": [[*range(n)] for n in ids]})
+    lists = pd.DataFrame({"example_id": ids[1:], "items": [[100, 300, 1000]] * 599})
+
+    rows = sr.score(truth, lists, ks=[3], exclude_seen=True, missing="miss").collect()
+
+    expected = {n: 1 + (n <= 100) + (n <= 300) for n in ids} | {0: None}
+    assert {row.example_id: row["rank"] for row in rows} == expected
+
+
 def served_lists(shop):
     """Two lists at each time of a test click, and one a second later."""
     rng, clicks = random.Random(2), pd.read_parquet(shop / "test")[["session_id", "time"]]
