@@ -20,13 +20,13 @@ from sessrec_spark.engine.choice import Wish
 from sessrec_spark.engine.session import running
 from sessrec_spark.engine.sharing import work_beside
 from sessrec_spark.evaluation import evaluate as evaluation
-from sessrec_spark.evaluation.inputs import Given
 from sessrec_spark.evaluation.options import Evaluation, default_name
+from sessrec_spark.evaluation.runs.run_inputs import RunInput
 from sessrec_spark.evaluation.score_store import ScoreStore
 from sessrec_spark.metrics import kernel
 from sessrec_spark.metrics.ranks import Convention
 from sessrec_spark.predictions.matrices import is_flat_list
-from sessrec_spark.predictions.source import Reading
+from sessrec_spark.predictions.prediction_format import PredictionFormat
 from sessrec_spark.reports import remarks
 from sessrec_spark.reports.folder import write_report
 from sessrec_spark.reports.report import Report, open_report
@@ -47,7 +47,7 @@ class Predictions:
     """
 
     def __init__(self, data: Any, **options: Any) -> None:
-        self.data, self.reading = data, validate(Reading, options, "Predictions")
+        self.data, self.reading = data, validate(PredictionFormat, options, "Predictions")
 
 
 def evaluate(
@@ -128,12 +128,12 @@ def evaluate(
     return report
 
 
-def _reading(function: Callable[..., Any], options: dict[str, Any]) -> Reading:
+def _reading(function: Callable[..., Any], options: dict[str, Any]) -> PredictionFormat:
     """Check the keyword arguments that `function` does not name."""
-    for key in options.keys() - Reading.model_fields.keys():
-        known = [*signature(function).parameters, *Reading.model_fields]
+    for key in options.keys() - PredictionFormat.model_fields.keys():
+        known = [*signature(function).parameters, *PredictionFormat.model_fields]
         raise InputError(f"there is no option {key!r} ({suggest(key, known)})", "Correct its name")
-    return validate(Reading, options, "the options")
+    return validate(PredictionFormat, options, "the options")
 
 
 def _as_given(data: Any) -> Any:
@@ -155,13 +155,13 @@ def _paths_of(inputs: Iterable[Any]) -> list[str]:
     return [one for one in flat if isinstance(one, str)]
 
 
-def _given(name: str, data: Any) -> Given:
+def _given(name: str, data: Any) -> RunInput:
     if isinstance(data, Predictions):
-        return Given(name, _as_given(data.data), data.reading)
-    return Given(name, _as_given(data))
+        return RunInput(name, _as_given(data.data), data.reading)
+    return RunInput(name, _as_given(data))
 
 
-def _all_given(predictions: Any) -> list[Given]:
+def _all_given(predictions: Any) -> list[RunInput]:
     if not isinstance(predictions, Mapping) or _is_by_example(predictions):
         data = _given("", predictions).data
         return [_given(default_name(data) if isinstance(data, str) else "model", predictions)]

@@ -16,8 +16,8 @@ from sessrec_spark.core.settings import validate
 from sessrec_spark.engine.session import job, running
 from sessrec_spark.engine.tasks import union
 from sessrec_spark.evaluation import evaluate as evaluation
-from sessrec_spark.evaluation.folds import open_truths
 from sessrec_spark.evaluation.options import Evaluation
+from sessrec_spark.evaluation.truth.folds import open_truths
 from sessrec_spark.metrics import kernel
 from sessrec_spark.metrics.aggregation import estimates_by_session
 from sessrec_spark.metrics.estimates import Estimate
@@ -25,7 +25,7 @@ from sessrec_spark.metrics.ranks import Convention
 from sessrec_spark.metrics.registry import METRICS, Metric
 from sessrec_spark.metrics.segments import SOURCE
 from sessrec_spark.metrics.summary import Measure, Summary, Topic, columns_of
-from sessrec_spark.reports.model import Diagnostics
+from sessrec_spark.reports.content import Diagnostics
 
 _SUMMARY = "metric string, k int, value double, ci_low double, ci_high double, examples long"
 _CUT_OFF = re.compile(r"_(\d+)$")

@@ -1,6 +1,6 @@
 """Options of the public functions that the command line and run files share. No Spark.
 
-Those of `evaluate` are `Evaluation` and `Reading`, and those of `adaptive` are `Replay`.
+Those of `evaluate` are `Evaluation` and `PredictionFormat`, and those of `adaptive` are `Replay`.
 """
 
 from typing import Literal

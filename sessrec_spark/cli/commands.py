@@ -24,7 +24,7 @@ from sessrec_spark.core.settings import parse_assignments
 from sessrec_spark.engine.choice import storage_for
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.models.parameters import ADAPTIVE, STATIC, Replay
-from sessrec_spark.predictions.source import Reading
+from sessrec_spark.predictions.prediction_format import PredictionFormat
 from sessrec_spark.reports.paper_layout import PaperLayout
 
 commands = typer.Typer()
@@ -156,7 +156,7 @@ def tune(
 
 
 @commands.command()
-@with_flags(Evaluation, OutputOptions, EngineOptions, per_model=Reading)
+@with_flags(Evaluation, OutputOptions, EngineOptions, per_model=PredictionFormat)
 def evaluate(
     truth: Annotated[str, Argument(help="A dataset, or a table of example_id and target.")],
     predictions: Annotated[
@@ -166,7 +166,7 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Score predictions against the ground truth, and write a report."""
-    reading = {key: options.pop(key) for key in Reading.model_fields if key in options}
+    reading = {key: options.pop(key) for key in PredictionFormat.model_fields if key in options}
     paths, own = paths_and_options(predictions, reading)
     if "k" in options:
         options["ks"] = re.split(r",|\s+", ",".join(options.pop("k")))

@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import typer
 from pydantic.fields import FieldInfo
 
+from sessrec_spark.core.printable import printable
 from sessrec_spark.core.settings import Settings
 from sessrec_spark.core.spelling import Value
-from sessrec_spark.core.text import printable
 
 Command = Callable[..., None]
 

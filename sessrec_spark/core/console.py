@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from sessrec_spark.core.printable import printable, printable_lines
 from sessrec_spark.core.spelling import spell
-from sessrec_spark.core.text import printable, printable_lines
 
 if TYPE_CHECKING:  # workers import this module, and may lack Rich
     from rich.console import Console, RenderableType

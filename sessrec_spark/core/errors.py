@@ -1,7 +1,7 @@
 """The failures that a user can act on. Anything else is a bug, and keeps its traceback."""
 
+from sessrec_spark.core.printable import printable, printable_lines
 from sessrec_spark.core.spelling import spell
-from sessrec_spark.core.text import printable, printable_lines
 
 
 class InputError(Exception):

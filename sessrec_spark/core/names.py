@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sessrec_spark.core.text import printable
+from sessrec_spark.core.printable import printable
 
 _SHOWN = 5
 

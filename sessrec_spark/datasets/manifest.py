@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from sessrec_spark.core.columns import ExampleOrder, IdType
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.version import __version__
-from sessrec_spark.readers.summary import InputSummary
+from sessrec_spark.readers.input_summary import InputSummary
 from sessrec_spark.storage.files import Storage, join
 from sessrec_spark.storage.outputs import require_files
 

@@ -15,12 +15,6 @@ from sessrec_spark.engine.materialising import materialise, wide_rows
 from sessrec_spark.engine.session import Engine, job
 from sessrec_spark.evaluation.checks.audit import require_distinct_keys
 from sessrec_spark.evaluation.checks.diagnostics import diagnose, reach_of, require_sound_join
-from sessrec_spark.evaluation.comparing import compare, summary_of
-from sessrec_spark.evaluation.cut_offs import choose_cut_offs
-from sessrec_spark.evaluation.examples import Examples
-from sessrec_spark.evaluation.findings import Findings, across_folds
-from sessrec_spark.evaluation.folds import open_truths
-from sessrec_spark.evaluation.inputs import Given, expand, open_predictions
 from sessrec_spark.evaluation.join import (
     join_to_truth,
     keyed_examples,
@@ -39,18 +33,24 @@ from sessrec_spark.evaluation.joined import (
     without_lists,
 )
 from sessrec_spark.evaluation.options import Evaluation, models_of, require_model
-from sessrec_spark.evaluation.run_lists import RunLists, lists_of_runs
+from sessrec_spark.evaluation.results.comparing import compare, summary_of
+from sessrec_spark.evaluation.results.cut_offs import choose_cut_offs
+from sessrec_spark.evaluation.results.findings import Findings, across_folds
+from sessrec_spark.evaluation.runs.run_inputs import RunInput, expand, open_predictions
+from sessrec_spark.evaluation.runs.run_lists import RunLists, lists_of_runs
 from sessrec_spark.evaluation.sampling import with_candidates
 from sessrec_spark.evaluation.score_store import ScoreStore
 from sessrec_spark.evaluation.scoring import Scoring
 from sessrec_spark.evaluation.target_ranks import with_target_ranks
-from sessrec_spark.evaluation.truth import Truth
+from sessrec_spark.evaluation.truth.example_set import ExampleSet
+from sessrec_spark.evaluation.truth.folds import open_truths
+from sessrec_spark.evaluation.truth.ground_truth import Truth
 from sessrec_spark.metrics.aggregation import estimates_by_session, hit_curves
 from sessrec_spark.metrics.segments import Segment
 from sessrec_spark.metrics.summary import Topic
+from sessrec_spark.predictions.prediction_format import PredictionFormat
 from sessrec_spark.predictions.reading import names_a_model
-from sessrec_spark.predictions.source import Reading
-from sessrec_spark.reports.model import Diagnostics, Provenance, Report
+from sessrec_spark.reports.content import Diagnostics, Provenance, ReportContent
 
 # The options that a report keeps with each dataset, since figures under others do not compare.
 _RULES: tuple[str, ...] = ("missing", "reference", "head_share", "popular_items")
@@ -70,12 +70,12 @@ class Scored:
 def evaluate(
     engine: Engine,
     truth: Any,
-    predictions: Sequence[Given],
+    predictions: Sequence[RunInput],
     options: Evaluation,
-    shared: Reading,
+    shared: PredictionFormat,
     name: str | None,
     scores: ScoreStore,
-) -> Report:
+) -> ReportContent:
     """Score predictions against a truth, fold by fold, and return the report's content.
 
     `shared` holds what was said of all predictions, for those that do not say otherwise.
@@ -97,7 +97,7 @@ def evaluate(
         spark_version=engine.spark.version,
         settings=options.model_dump(mode="json"),
     )
-    report = Report(average=options.average, datasets=[], metrics=[], provenance=made)
+    report = ReportContent(average=options.average, datasets=[], metrics=[], provenance=made)
     for one in found:
         for rule in _RULES:
             setattr(one.info, rule, getattr(options, rule))
@@ -106,7 +106,11 @@ def evaluate(
 
 
 def score(
-    truth: Truth, given: Sequence[Given], shared: Reading, folds: list[str], by: Sequence[str] = ()
+    truth: Truth,
+    given: Sequence[RunInput],
+    shared: PredictionFormat,
+    folds: list[str],
+    by: Sequence[str] = (),
 ) -> Scored:
     """Join and check one dataset or fold. `by` names model columns that the lists may differ in."""
     engine, options, info = truth.engine, truth.options, truth.info
@@ -157,7 +161,7 @@ def score(
 
 
 def _join(
-    truth: Truth, examples: Examples, lists: RunLists, width: float, *, is_alone: bool
+    truth: Truth, examples: ExampleSet, lists: RunLists, width: float, *, is_alone: bool
 ) -> Run:
     """Join one run to the truth, and audit the join. A lone run carries the examples' columns."""
     found, key, options = lists.found, lists.key, truth.options

@@ -15,9 +15,9 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.engine.materialising import wide_rows
 from sessrec_spark.engine.tasks import map_tables, schema_of, union
-from sessrec_spark.evaluation import examples as ex
 from sessrec_spark.evaluation.exposure import TOP
-from sessrec_spark.predictions.items import Items
+from sessrec_spark.evaluation.truth import example_set as ex
+from sessrec_spark.predictions.items import ItemNaming
 from sessrec_spark.predictions.keys import ASKED_AT, Key
 from sessrec_spark.predictions.schema import DETAIL, ID, IS_OTHER_FOLD, LABEL, SERVED_AT
 
@@ -50,7 +50,7 @@ def mean_width(examples: DataFrame) -> float:
 
 
 def keyed_examples(
-    examples: DataFrame, key: Key, items: Items, *, with_all_columns: bool
+    examples: DataFrame, key: Key, items: ItemNaming, *, with_all_columns: bool
 ) -> DataFrame:
     """Return the truth's side of the join: each example's key and its items as listed."""
     own_key = F.col(key.id)
@@ -162,7 +162,7 @@ def _as_of_join(examples: DataFrame, lists: DataFrame, key: Key) -> DataFrame:
     return joined.withColumn(col.EXAMPLE_ID, answered)
 
 
-def _with_item_numbers(items: Items, names: Sequence[str], rows: pa.Table) -> pa.Table:
+def _with_item_numbers(items: ItemNaming, names: Sequence[str], rows: pa.Table) -> pa.Table:
     numbered = {}
     for name in names:
         raw = ragged.whole(rows[name])

@@ -15,18 +15,18 @@ from sessrec_spark.evaluation import join
 from sessrec_spark.evaluation.checks.alignment import EVIDENCE, evidence_of
 from sessrec_spark.evaluation.checks.audit import Audit, audit_of, missing_examples, unknown_lists
 from sessrec_spark.evaluation.checks.clocks import TIMING, timing_of
-from sessrec_spark.evaluation.dataset_truth import DatasetTruth
-from sessrec_spark.evaluation.examples import SHOWN_ITEMS, Examples
 from sessrec_spark.evaluation.exposure import TOP, Exposure, measure_exposure
-from sessrec_spark.evaluation.run_lists import RunLists
+from sessrec_spark.evaluation.runs.run_lists import RunLists
 from sessrec_spark.evaluation.target_ranks import NO_LIST, SEEN
-from sessrec_spark.evaluation.truth import Truth
+from sessrec_spark.evaluation.truth.dataset_truth import DatasetTruth
+from sessrec_spark.evaluation.truth.example_set import SHOWN_ITEMS, ExampleSet
+from sessrec_spark.evaluation.truth.ground_truth import Truth
 from sessrec_spark.metrics.estimates import Estimate
 from sessrec_spark.metrics.ranks import RANKS, REST_RANKS
 from sessrec_spark.metrics.segments import Segment
 from sessrec_spark.metrics.summary import Measure
 from sessrec_spark.predictions.schema import LABEL
-from sessrec_spark.readers.summary import InputSummary
+from sessrec_spark.readers.input_summary import InputSummary
 
 _CHECKED_EXAMPLES = 100_000  # about so many give the evidence for the statistical checks
 _SHOWN_EXAMPLES = 2000  # about so many keep their lists, for a report to show a few
@@ -81,7 +81,7 @@ def without_lists(ranks: DataFrame, lists: RunLists, truth: Truth, examples: int
     return ranks.drop(col.ITEMS, col.SCORES, *join.WORKING_COLUMNS)
 
 
-def audited(lists: RunLists, ranks: DataFrame, truth: Truth, examples: Examples) -> Run:
+def audited(lists: RunLists, ranks: DataFrame, truth: Truth, examples: ExampleSet) -> Run:
     """Count a run's stored ranks, and refuse its input if a row could not be read."""
     ks, found = truth.options.k, lists.found
     # Unless the cut-offs were chosen, short lists make their own length a cut-off.
@@ -99,7 +99,7 @@ def audited(lists: RunLists, ranks: DataFrame, truth: Truth, examples: Examples)
     )
 
 
-def side_by_side(truth: Truth, examples: Examples, runs: list[Run]) -> Joined:
+def side_by_side(truth: Truth, examples: ExampleSet, runs: list[Run]) -> Joined:
     """Put the runs' ranks beside the examples. A lone run's rows hold the examples' columns."""
     skips = truth.options.missing == "skip" and any(run.missing for run in runs)
     rows = examples.frame.drop(col.PREFIX)

@@ -11,7 +11,7 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.evaluation.checks.diagnostics import has_full_ranks
 from sessrec_spark.evaluation.joined import Run, column
 from sessrec_spark.evaluation.target_ranks import SEEN
-from sessrec_spark.evaluation.truth import Truth
+from sessrec_spark.evaluation.truth.ground_truth import Truth
 from sessrec_spark.metrics.ranks import CANDIDATES
 from sessrec_spark.predictions.layouts.all_scores import ALL_SCORES
 

@@ -11,8 +11,8 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.session import UNTIL_EXIT
 from sessrec_spark.engine.tasks import union
-from sessrec_spark.evaluation.cut_offs import CutOffs
 from sessrec_spark.evaluation.joined import column
+from sessrec_spark.evaluation.results.cut_offs import CutOffs
 from sessrec_spark.evaluation.score_store import ScoreStore
 from sessrec_spark.evaluation.target_ranks import NO_LIST
 from sessrec_spark.metrics import ranks as r

@@ -8,8 +8,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.evaluation.examples import REST
 from sessrec_spark.evaluation.join import NAMED
+from sessrec_spark.evaluation.truth.example_set import REST
 from sessrec_spark.metrics.ranks import RANKS, REST_RANKS
 from sessrec_spark.predictions.schema import HAS_REPEATS
 

@@ -10,8 +10,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.metrics.ranking import PADDING
-from sessrec_spark.metrics.ranks import Ranks
+from sessrec_spark.metrics.ranks import PADDING, Ranks
 from sessrec_spark.metrics.registry import metric_columns
 
 DEFAULT_KS = (5, 10, 20)

@@ -14,6 +14,8 @@ from sessrec_spark.core.ragged import Floats, Integers, Mask
 
 Convention = Literal["trec", "replay", "rectools"]
 
+PADDING = -1  # faiss fills a short list up with it
+
 # Beside RANK, the columns that some metrics need. A rank of 0 says that the list lacks the item.
 RANKS = "ranks"  # of each of several targets
 GAINS = "gains"  # their relevance

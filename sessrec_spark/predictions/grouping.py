@@ -13,8 +13,8 @@ from pyspark.sql import functions as F
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.metrics.ranking import PADDING
-from sessrec_spark.predictions.items import Items
+from sessrec_spark.metrics.ranks import PADDING
+from sessrec_spark.predictions.items import ItemNaming
 from sessrec_spark.predictions.schema import (
     DETAIL,
     EMPTY_ENTRIES,
@@ -37,7 +37,7 @@ _ENTRIES = "entries"
 _ORDER = "order"  # the first field of an entry: its rank or its score
 
 
-def nest_rows(rows: pa.Table, ties: Items | None) -> pa.Table:
+def nest_rows(rows: pa.Table, ties: ItemNaming | None) -> pa.Table:
     """Nest each run of rows with one key, as entries that sort into the order of their list."""
     names = rows.column_names
     shared = _key(names) + [name for name in names if name.startswith(MODEL)]
@@ -54,7 +54,7 @@ def nest_rows(rows: pa.Table, ties: Items | None) -> pa.Table:
     return ragged.with_columns(rows.select(shared).filter(is_first), parts)
 
 
-def _entries(rows: pa.Table, ties: Items | None) -> pa.StructArray:
+def _entries(rows: pa.Table, ties: ItemNaming | None) -> pa.StructArray:
     items = ragged.whole(rows[col.ITEM_ID])
     if col.RANK in rows.column_names:
         fields = {_ORDER: rows[col.RANK]}
@@ -69,7 +69,7 @@ def _entries(rows: pa.Table, ties: Items | None) -> pa.StructArray:
     return ragged.whole(pa.table(fields | {col.ITEM_ID: items}).combine_chunks().to_struct_array())
 
 
-def group_parts(parts: DataFrame, items: Items, *, by_rank: bool, padded: bool) -> DataFrame:
+def group_parts(parts: DataFrame, items: ItemNaming, *, by_rank: bool, padded: bool) -> DataFrame:
     """Put together the parts that `nest_rows` made of each list, in the predictions' schema."""
     descends = items.ties_descend and not by_rank
     lists = parts.groupBy(_key(parts.columns)).agg(

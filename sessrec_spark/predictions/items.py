@@ -12,7 +12,8 @@ from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.metrics.ranking import PADDING, TieOrder
+from sessrec_spark.metrics.ranks import PADDING
+from sessrec_spark.predictions.ordering import TieOrder
 
 SAY_IDS = (
     f"Add {setting('ids', 'raw')} for the log's own ids, index1 for the protocol's numbers, "
@@ -21,7 +22,7 @@ SAY_IDS = (
 
 
 @dataclass(frozen=True)
-class Items:
+class ItemNaming:
     """Without a catalog, the truth's targets are taken to be the numbers from 1."""
 
     ids: str  # raw, index0 or index1
@@ -62,7 +63,7 @@ class Items:
 
 
 @dataclass(frozen=True)
-class RawItems(Items):
+class RawItems(ItemNaming):
     catalog: pa.Table
 
     @property

@@ -12,7 +12,7 @@ from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.predictions import values
-from sessrec_spark.predictions.columns import (
+from sessrec_spark.predictions.column_roles import (
     REQUEST_ID,
     SESSION_GOAL,
     USER_ID,
@@ -21,10 +21,10 @@ from sessrec_spark.predictions.columns import (
 )
 from sessrec_spark.predictions.layouts.layout import PredictionLayout
 from sessrec_spark.predictions.schema import DETAIL, ID, SERVED_AT
+from sessrec_spark.readers.conversions import EARLIEST_MICROS, to_time_range, to_times
+from sessrec_spark.readers.lines import plain_name
 from sessrec_spark.readers.records import Records, as_text
-from sessrec_spark.readers.text import plain_name
 from sessrec_spark.readers.time_text import likely_formats
-from sessrec_spark.readers.values import EARLIEST_MICROS, to_time_range, to_times
 
 MIRRORED_ID = "mirrored_id"  # the example's number if each session ran the other way
 GOAL_NUMBER = "goal_number"

@@ -15,13 +15,13 @@ from pyspark.sql import functions as F
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.metrics.ranking import Lists
 from sessrec_spark.predictions import grouping, values
-from sessrec_spark.predictions.columns import ColumnRoles, Expected
-from sessrec_spark.predictions.items import Items
+from sessrec_spark.predictions.column_roles import ColumnRoles, TruthSchema
+from sessrec_spark.predictions.items import ItemNaming
 from sessrec_spark.predictions.keys import Key, KeyReader, recognise_key
 from sessrec_spark.predictions.layouts import recognise_layout
 from sessrec_spark.predictions.layouts.layout import PredictionLayout
+from sessrec_spark.predictions.ordering import FlatLists
 from sessrec_spark.predictions.schema import (
     EMPTY_ENTRIES,
     HAS_REPEATS,
@@ -31,13 +31,13 @@ from sessrec_spark.predictions.schema import (
     MODEL,
     ROWS,
 )
+from sessrec_spark.readers.input_tables import InputTable
+from sessrec_spark.readers.lines import plain_name
 from sessrec_spark.readers.records import Records, as_text
 from sessrec_spark.readers.sources import Source
-from sessrec_spark.readers.tables import Table
-from sessrec_spark.readers.text import plain_name
 
 if TYPE_CHECKING:  # it needs pydantic, which the workers of `score` may lack
-    from sessrec_spark.predictions.source import Reading
+    from sessrec_spark.predictions.prediction_format import PredictionFormat
 
 _MODEL_COLUMNS = (
     "model", "model_name", "model_id", "model_version", "algorithm", "algo", "recommender",
@@ -74,7 +74,9 @@ class ListReader:
     split_id: str | None  # that the records must state
     fold: FoldFilter | None
 
-    def read(self, records: Records, ties: Items | None = None, padded: bool = False) -> pa.Table:
+    def read(
+        self, records: Records, ties: ItemNaming | None = None, padded: bool = False
+    ) -> pa.Table:
         """Return the good lists, and one row for the records that are bad or of another fold.
 
         `ties` has the rule for equal scores, unless the lower id wins. If `padded`, -1 is no item.
@@ -101,10 +103,10 @@ class ListReader:
         rest = {ROWS: len(records) - len(rows), col.IS_BAD: is_bad, IS_OTHER_FOLD: not is_bad}
         return pa.concat_tables([lists, pa.Table.from_pylist([rest], lists.schema)])
 
-    def _best_first(self, rows: pa.Table, ties: Items | None, padded: bool) -> pa.Table:
+    def _best_first(self, rows: pa.Table, ties: ItemNaming | None, padded: bool) -> pa.Table:
         """Sort whole lists, drop what takes no place in them, and mark what is irregular."""
         is_scored = col.SCORES in rows.column_names
-        lists = Lists.of(rows[col.ITEMS], rows[col.SCORES] if is_scored else None)
+        lists = FlatLists.of(rows[col.ITEMS], rows[col.SCORES] if is_scored else None)
         if lists.scores is not None:
             lists = lists.keep(lists.scores > -np.inf)
             if self.layout.name != "session-rec":
@@ -121,7 +123,7 @@ class ListReader:
 
 
 @dataclass(frozen=True)
-class Recognised:
+class PredictionSource:
     """A table of predictions whose layout and key are known, and which is not yet read."""
 
     source: Source
@@ -153,7 +155,7 @@ class Recognised:
         """Whether the table is a log of lists as they were served."""
         return col.TIME in self.reader.keys.columns and not self.guessed_time
 
-    def frame(self, items: Items) -> DataFrame:
+    def frame(self, items: ItemNaming) -> DataFrame:
         """Return a row for each list, in the columns that `predictions/schema.py` describes.
 
         `items` is `truth.items(ids)`. Nothing is read until the frame is used. After one use, call
@@ -188,7 +190,7 @@ class Recognised:
                 return error
         return self.source.first_fault(self.reader.read)
 
-    def _read(self, ties: Items | None, *, padded: bool) -> DataFrame:
+    def _read(self, ties: ItemNaming | None, *, padded: bool) -> DataFrame:
         """Run the kernel in the tasks. A run on no records tells the columns that it returns."""
         read = partial(self.reader.read, ties=ties, padded=padded)
         fields = {one.name: pa.array([], one.type) for one in self.fields}
@@ -196,13 +198,13 @@ class Recognised:
 
 
 def recognise(
-    table: Table,
-    reading: "Reading",
-    expected: Expected,
+    table: InputTable,
+    reading: "PredictionFormat",
+    expected: TruthSchema,
     fold: FoldFilter | None = None,
     by: Sequence[str] = (),
     layout_class: type[PredictionLayout] | None = None,
-) -> Recognised:
+) -> PredictionSource:
     """Find a table's layout and key. Its lists keep the model columns that `by` names."""
     roles = ColumnRoles(table, reading, expected)
     layout = layout_class(roles) if layout_class else recognise_layout(roles)
@@ -213,7 +215,7 @@ def recognise(
         columns[col.SPLIT_ID] = roles.found[col.SPLIT_ID]
     labels = {name: role for name in by for role in models if plain_name(role) == plain_name(name)}
     others = {role: name for role, name in models.items() if role not in labels.values()}
-    return Recognised(
+    return PredictionSource(
         table.select(columns),
         ListReader(keys, layout, labels, others, split_id, fold),
         pa.schema({role: table.type_of(name) for role, name in columns.items()}),
@@ -227,7 +229,7 @@ def names_a_model(column: str) -> bool:
     return plain_name(column) in map(plain_name, _MODEL_COLUMNS)
 
 
-def _model_columns(table: Table, layout: PredictionLayout) -> dict[str, str]:
+def _model_columns(table: InputTable, layout: PredictionLayout) -> dict[str, str]:
     """Find the columns that say which model made a list. Scored rows of two would blend."""
     is_strict = layout.name == "scores"
     found: dict[str, str] = {}
@@ -253,7 +255,7 @@ def _reject_other_splits(records: Records, split_id: str) -> None:
     )
 
 
-def _notes(table: Table, layout: PredictionLayout) -> tuple[str, ...]:
+def _notes(table: InputTable, layout: PredictionLayout) -> tuple[str, ...]:
     given = values.element_type(layout.item_type)
     is_alike = pa.types.is_integer(given) if layout.kind == "long" else values.is_text(given)
     if is_alike or given == pa.null() or table.is_text:

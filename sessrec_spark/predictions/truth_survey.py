@@ -11,10 +11,10 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.predictions import lists, values
+from sessrec_spark.predictions import list_cells, values
+from sessrec_spark.readers.input_tables import InputTable
+from sessrec_spark.readers.lines import plain_name
 from sessrec_spark.readers.records import Records, as_text
-from sessrec_spark.readers.tables import Table
-from sessrec_spark.readers.text import plain_name
 
 RELEVANCE = "relevance"
 ID_ROLES = (col.EXAMPLE_ID, col.SESSION_ID, col.POSITION, col.TARGET, col.TARGETS)
@@ -47,7 +47,7 @@ _MARKS = pa.schema({"role": pa.string(), "mark": pa.string()})
 
 
 def survey(
-    table: Table, found: Mapping[str, str], *, is_long: bool, checks_unused: bool
+    table: InputTable, found: Mapping[str, str], *, is_long: bool, checks_unused: bool
 ) -> tuple[dict[str, col.IdType], str | None, dict[str, str]]:
     """Return the ids' types, the truth's split_id, and the kind of each flag among its columns.
 
@@ -95,7 +95,7 @@ def matches(cells: pa.Array, pattern: str) -> ragged.Mask:
 
 
 def _suspects(
-    table: Table, found: Mapping[str, str], is_long: bool
+    table: InputTable, found: Mapping[str, str], is_long: bool
 ) -> tuple[list[str], list[str], list[str]]:
     """List unused columns named like a verdict, other unused ones, and a target beside an item."""
     unused = [name for name in table.schema.names if name not in found.values()]
@@ -112,19 +112,19 @@ def _item_columns(names: Iterable[str]) -> list[str]:
     return [name for name in names if plain_name(name) in ("itemid", "item", "docid")]
 
 
-def _item_may_be_target(table: Table, target: str) -> InputError:
+def _item_may_be_target(table: InputTable, target: str) -> InputError:
     item = _item_columns(table.schema.names)[0]
     problem = f"{target} holds only 0 and 1, so {item} may be the target"
     remedy = f"If so, rename {target} to relevance and use {setting('targets', 'many')}"
     return InputError(problem, f"{remedy}; if not, drop {item}", table.path)
 
 
-def _with_numbers(table: Table, names: Iterable[str]) -> list[str]:
+def _with_numbers(table: InputTable, names: Iterable[str]) -> list[str]:
     kinds = {name: values.element_type(table.type_of(name)) for name in names}
     return [name for name, kind in kinds.items() if values.may_hold_numbers(kind) or kind == "bool"]
 
 
-def _collect_marks(table: Table, columns: Mapping[str, str]) -> dict[str, set[str]]:
+def _collect_marks(table: InputTable, columns: Mapping[str, str]) -> dict[str, set[str]]:
     marks = defaultdict(set)
     if columns:
         for role, mark in table.select(columns).frame(_marks, _MARKS).distinct().collect():
@@ -137,7 +137,7 @@ def _marks(records: Records) -> pa.Table:
     rows = []
     for role, cells in records.fields.items():
         if role == col.TARGETS and not pa.types.is_list(cells.type):
-            cells = lists.split_cells(records, cells, None, numbers=True)
+            cells = list_cells.split_cells(records, cells, None, numbers=True)
         cells = cells.flatten() if pa.types.is_list(cells.type) else cells
         if role in ID_ROLES:
             found = [] if matches(as_text(cells).drop_null(), _NUMERIC).all() else ["text"]

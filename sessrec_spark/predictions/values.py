@@ -10,8 +10,8 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.ragged import Mask
+from sessrec_spark.readers.conversions import to_ids
 from sessrec_spark.readers.records import Records, as_text
-from sessrec_spark.readers.values import to_ids
 
 _WORDS_FOR_NULL = ["", "NULL", "null", "\\N", "NaN", "nan", "None"]
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"

@@ -10,7 +10,7 @@ from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import Settings, suggest
 from sessrec_spark.datasets.sessions import DATE, FIRST_ROW
 from sessrec_spark.protocols.splitters import Splitter, splitters
-from sessrec_spark.readers.log_format import LogFormat
+from sessrec_spark.readers.logs.log_format import LogFormat
 
 _STORED_COLUMNS = (
     "example_id",

@@ -11,17 +11,17 @@ from sessrec_spark.datasets.manifest import Counts, Manifest, Step, Terms, write
 from sessrec_spark.datasets.published import published_splits
 from sessrec_spark.engine.session import Engine, job
 from sessrec_spark.engine.sharing import work_beside
-from sessrec_spark.protocols import far_times, inputs, pipeline, quality
 from sessrec_spark.protocols.definition import EmptyTest, Protocol
 from sessrec_spark.protocols.library import builtin, honestly_named
-from sessrec_spark.protocols.pipeline import Filtered, LogSessions
 from sessrec_spark.protocols.saving import write_split
+from sessrec_spark.protocols.sessionizing import far_times, inputs, pipeline, quality
+from sessrec_spark.protocols.sessionizing.pipeline import Filtered, LogSessions
+from sessrec_spark.protocols.sessionizing.steps import with_drops
 from sessrec_spark.protocols.splits import split_at
 from sessrec_spark.protocols.splitters.base import Cut
-from sessrec_spark.protocols.steps import with_drops
 from sessrec_spark.protocols.streams import write_stream
 from sessrec_spark.protocols.times import show_time
-from sessrec_spark.readers.summary import by_date
+from sessrec_spark.readers.input_summary import by_date
 from sessrec_spark.storage.files import join
 from sessrec_spark.storage.outputs import staged_output
 

@@ -11,8 +11,8 @@ from sessrec_spark.engine.numbering import running_sums
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.protocols.examples import example_count, example_rows
 from sessrec_spark.protocols.session_frames import click_rows
+from sessrec_spark.protocols.sessionizing.steps import with_drops
 from sessrec_spark.protocols.splits import Split
-from sessrec_spark.protocols.steps import with_drops
 from sessrec_spark.storage.files import join
 
 

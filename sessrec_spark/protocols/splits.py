@@ -18,7 +18,7 @@ from sessrec_spark.protocols import session_frames as frames
 from sessrec_spark.protocols.catalog import catalog, with_support_of
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.examples import choose_targets, example_count
-from sessrec_spark.protocols.pipeline import Filtered
+from sessrec_spark.protocols.sessionizing.pipeline import Filtered
 from sessrec_spark.protocols.splitters.base import Cut
 from sessrec_spark.protocols.times import Extent
 

@@ -12,8 +12,8 @@ from sessrec_spark.engine.session import Engine, job
 from sessrec_spark.protocols.catalog import catalog
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.examples import choose_targets, example_rows
-from sessrec_spark.protocols.pipeline import Filtered
 from sessrec_spark.protocols.session_frames import click_rows, numbered
+from sessrec_spark.protocols.sessionizing.pipeline import Filtered
 
 
 def write_stream(

@@ -16,12 +16,12 @@ from pyspark.sql import DataFrame
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.engine.session import current
 from sessrec_spark.engine.tasks import collect
+from sessrec_spark.readers.discovery.listing import Listing
 from sessrec_spark.readers.expansion import require_short_lists
-from sessrec_spark.readers.listing import Listing
+from sessrec_spark.readers.input_summary import InputSummary
+from sessrec_spark.readers.lines import Lines
 from sessrec_spark.readers.records import FILE_SHIFT, RecordParser, Records
 from sessrec_spark.readers.scan import Chunk, PlannedScan, Scan, joined
-from sessrec_spark.readers.summary import InputSummary
-from sessrec_spark.readers.text import Lines
 
 BAD_ROWS = pa.schema(
     {"file": pa.string(), "line": pa.int64()}

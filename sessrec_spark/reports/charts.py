@@ -7,8 +7,8 @@ from math import ceil, floor, log10
 from statistics import fmean
 from typing import Literal, NamedTuple
 
+from sessrec_spark.reports.content import MetricRow
 from sessrec_spark.reports.metric_column import MetricColumn
-from sessrec_spark.reports.model import MetricRow
 from sessrec_spark.reports.view import View
 
 COLOURS = (

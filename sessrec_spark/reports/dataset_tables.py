@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Iterator, Sequence
 
 from sessrec_spark.reports import remarks
+from sessrec_spark.reports.content import Comparison, ReportContent, SegmentRow
 from sessrec_spark.reports.grid import ABSENT, Cell, Grid, count, p_value, paragraph, words
 from sessrec_spark.reports.metric_column import MetricColumn, mark_of
-from sessrec_spark.reports.model import Comparison, ReportContent, SegmentRow
 from sessrec_spark.reports.view import PUBLISHED_K, View
 
 TEST_HEADER = ["95% interval", "p (Holm)"]

@@ -3,9 +3,9 @@
 import json
 
 from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.printable import printable_lines
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.core.text import printable_lines
-from sessrec_spark.reports.model import FORMAT_VERSION, ReportContent
+from sessrec_spark.reports.content import FORMAT_VERSION, ReportContent
 from sessrec_spark.reports.render import latex, markdown, page, spreadsheets
 from sessrec_spark.reports.view import for_people
 from sessrec_spark.storage.files import Storage, join

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.reports.model import DatasetInfo, Provenance, ReportContent
+from sessrec_spark.reports.content import DatasetInfo, Provenance, ReportContent
 from sessrec_spark.reports.paper_layout import PaperLayout
 from sessrec_spark.reports.view import views
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from sessrec_spark.reports.content import Comparison, MetricRow
 from sessrec_spark.reports.grid import ABSENT, Cell
-from sessrec_spark.reports.model import Comparison, MetricRow
 from sessrec_spark.reports.view import ALPHA, PUBLISHED_K, View
 
 BETTER, WORSE = "*", "†"

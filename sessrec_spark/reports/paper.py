@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sessrec_spark.reports import remarks
+from sessrec_spark.reports.content import MEAN, ReportContent
 from sessrec_spark.reports.grid import ABSENT, Cell, Grid, count, p_value, paragraph, words
 from sessrec_spark.reports.metric_column import MetricColumn, mark_of
-from sessrec_spark.reports.model import MEAN, ReportContent
 from sessrec_spark.reports.paper_layout import PaperLayout
 from sessrec_spark.reports.view import View, headline_views, views
 

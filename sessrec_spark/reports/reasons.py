@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from sessrec_spark.reports import dataset_tables
+from sessrec_spark.reports.content import Comparison, Explanation
 from sessrec_spark.reports.grid import Grid, count, words
 from sessrec_spark.reports.metric_column import BETTER, MetricColumn, mark_of
-from sessrec_spark.reports.model import Comparison, Explanation
 from sessrec_spark.reports.view import View
 
 _MOST_GROUPS = 15

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from sessrec_spark.reports.content import DatasetInfo, Diagnostics, ReportContent
 from sessrec_spark.reports.grid import paragraph
 from sessrec_spark.reports.metric_column import BETTER, WORSE, MetricColumn
-from sessrec_spark.reports.model import DatasetInfo, Diagnostics, ReportContent
 from sessrec_spark.reports.view import ALPHA, View, views
 
 _FATES = {"miss": "scored 0", "skip": "left out for every model", "error": "refused"}

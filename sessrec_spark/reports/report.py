@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import validate
 from sessrec_spark.engine.choice import storage_for
+from sessrec_spark.reports.content import ReportContent
 from sessrec_spark.reports.folder import read_report, write_report
 from sessrec_spark.reports.merge import arrange, merge
-from sessrec_spark.reports.model import ReportContent
 from sessrec_spark.reports.paper_layout import PaperLayout
 from sessrec_spark.reports.render import page, terminal
 from sessrec_spark.reports.render.spreadsheets import as_frame

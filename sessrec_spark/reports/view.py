@@ -8,9 +8,9 @@ from importlib import resources
 from math import isclose
 from typing import Any, TypeVar
 
-from sessrec_spark.core.text import printable
+from sessrec_spark.core.printable import printable
 from sessrec_spark.metrics.registry import LABELS
-from sessrec_spark.reports.model import (
+from sessrec_spark.reports.content import (
     MEAN,
     Comparison,
     DatasetInfo,

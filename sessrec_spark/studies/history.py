@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.core.text import printable
-from sessrec_spark.reports.model import MetricRow, SegmentRow
+from sessrec_spark.core.printable import printable
+from sessrec_spark.reports.content import MetricRow, SegmentRow
 from sessrec_spark.storage.files import Storage, join
 from sessrec_spark.storage.outputs import recover, staged_output
 

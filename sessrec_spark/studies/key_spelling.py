@@ -5,7 +5,7 @@ from contextvars import copy_context
 
 from sessrec_spark.core.spelling import Speller, Value, setting, spell
 from sessrec_spark.evaluation.options import Evaluation
-from sessrec_spark.predictions.source import Reading
+from sessrec_spark.predictions.prediction_format import PredictionFormat
 from sessrec_spark.studies.study import ReportPlan
 
 _OF_THE_CALL = ("engine", "date", "until", "variables", "status")
@@ -13,7 +13,7 @@ _OF_THE_CALL = ("engine", "date", "until", "variables", "status")
 _KEYS = (
     {name: f"report.{name}" for name in ReportPlan.model_fields}
     | {name: f"evaluate.{name}" for name in Evaluation.model_fields}
-    | {name: f"predictions.{name}" for name in Reading.model_fields}
+    | {name: f"predictions.{name}" for name in PredictionFormat.model_fields}
     | {"ks": "evaluate.k", "settings": "set", "model": "baselines", "update": "updates"}
     | {"baseline()": "baselines", "adaptive()": "adaptive", "prepare()": "`raw` and `protocol`"}
     | {"import_split()": "`train` and `test`", "tune()": "tuned", "overwrite": "a run"}

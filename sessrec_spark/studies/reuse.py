@@ -12,10 +12,10 @@ from pydantic_core import to_json
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.engine.shipping import package_files
-from sessrec_spark.readers.lake import find_lake_table
-from sessrec_spark.readers.listing import list_files
-from sessrec_spark.readers.log_format import LogFormat
-from sessrec_spark.readers.summary import Skip
+from sessrec_spark.readers.discovery.lake import find_lake_table
+from sessrec_spark.readers.discovery.listing import list_files
+from sessrec_spark.readers.input_summary import Skip
+from sessrec_spark.readers.logs.log_format import LogFormat
 from sessrec_spark.storage.files import CATALOG_PREFIX, Entry, Storage, scheme_of
 from sessrec_spark.storage.outputs import read_receipt, recover, require_files, stamp
 from sessrec_spark.studies.run_steps import RunStep, StepInput

@@ -10,8 +10,8 @@ from sessrec_spark.api.shared_options import ListOptions, PrepareOptions, TuneOp
 from sessrec_spark.core.settings import Settings, nested
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.models.parameters import Replay
-from sessrec_spark.predictions.source import Reading
-from sessrec_spark.readers.log_format import OneOrMore
+from sessrec_spark.predictions.prediction_format import PredictionFormat
+from sessrec_spark.readers.logs.log_format import OneOrMore
 from sessrec_spark.reports.paper_layout import PaperLayout
 from sessrec_spark.studies.gates.data_gates import DataGate
 from sessrec_spark.studies.gates.gate import Gate
@@ -23,7 +23,7 @@ _REPLAY: dict[str, Any] = deepcopy(Replay.model_fields)
 DottedKeys = Annotated[dict[str, Any], AfterValidator(nested)]  # "a.b" = 1 means a.b = 1
 
 
-class PredictionsEntry(Reading):
+class PredictionsEntry(PredictionFormat):
     name: str = Field(min_length=1)  # runs of one model are NAME#1, NAME#2...
     path: OneOrMore = Field(min_length=1)
 

@@ -14,7 +14,7 @@ from sessrec_spark.evaluation import evaluate
 from sessrec_spark.evaluation.exposure import measure_exposure
 from sessrec_spark.evaluation.join import join_to_truth, keyed_examples, with_latest_list_scored
 from sessrec_spark.evaluation.target_ranks import with_target_ranks
-from sessrec_spark.predictions.items import Items
+from sessrec_spark.predictions.items import ItemNaming
 from sessrec_spark.predictions.keys import BY_EXAMPLE, BY_TIME
 from tests import helpers
 
@@ -28,7 +28,7 @@ def ranks_of(spark, key, examples, lists):
     truth = spark.createDataFrame(examples[1], examples[0])
     schema = f"{lists[0]}, is_bad boolean, is_other_fold boolean"
     given = spark.createDataFrame([(*row, False, False) for row in lists[1]], schema)
-    keyed = keyed_examples(truth, key, Items("raw"), with_all_columns=False)
+    keyed = keyed_examples(truth, key, ItemNaming("raw"), with_all_columns=False)
     return with_target_ranks(join_to_truth(keyed, given, key), depth=20)
 
 

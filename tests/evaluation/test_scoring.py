@@ -8,11 +8,11 @@ from chispa import assert_df_equality
 
 import sessrec_spark as sr
 from sessrec_spark.engine.session import lasting_folder
-from sessrec_spark.evaluation.cut_offs import CutOffs
-from sessrec_spark.evaluation.explanations import explain
+from sessrec_spark.evaluation.results.cut_offs import CutOffs
+from sessrec_spark.evaluation.results.explanations import explain
 from sessrec_spark.evaluation.score_store import ScoreStore
 from sessrec_spark.evaluation.scoring import Scoring
-from sessrec_spark.reports.model import DatasetInfo
+from sessrec_spark.reports.content import DatasetInfo
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

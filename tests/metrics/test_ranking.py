@@ -5,8 +5,8 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sessrec_spark.metrics.ranking import Lists
 from sessrec_spark.predictions.layouts.all_scores import ranked_scores
+from sessrec_spark.predictions.ordering import FlatLists
 
 SCORES = st.sampled_from([-np.inf, -1.0, 0.0, 0.5, 2.0])
 ITEMS = st.integers(0, 6)
@@ -30,7 +30,7 @@ def test_scored_lists_equal_sorting(cases, spelling):
     items = nested(([item for item, _ in scored] for scored in cases), spelling)
     scores = nested(([score for _, score in scored] for scored in cases), (float, pa.float64()))
 
-    lists = Lists.of(items, scores).best_first(None)
+    lists = FlatLists.of(items, scores).best_first(None)
 
     in_order = (sorted(scored, key=lambda pair: (-pair[1], pair[0])) for scored in cases)
     assert lists.as_array() == nested(([item for item, _ in row] for row in in_order), spelling)
@@ -38,7 +38,7 @@ def test_scored_lists_equal_sorting(cases, spelling):
 
 @given(st.lists(st.lists(ITEMS), min_size=1), SPELLINGS)
 def test_repeats_equal_plain_python(rows, spelling):
-    found = Lists.of(nested(rows, spelling)).has_repeats()
+    found = FlatLists.of(nested(rows, spelling)).has_repeats()
 
     assert found.tolist() == [len(set(row)) < len(row) for row in rows]
 

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sessrec_spark import InputError
-from sessrec_spark.predictions.columns import SPELLINGS, Expected
-from sessrec_spark.predictions.items import Items
-from sessrec_spark.predictions.lists import split_cells
+from sessrec_spark.predictions.column_roles import SPELLINGS, TruthSchema
+from sessrec_spark.predictions.items import ItemNaming
+from sessrec_spark.predictions.list_cells import split_cells
+from sessrec_spark.predictions.prediction_format import PredictionFormat
 from sessrec_spark.predictions.reading import recognise
-from sessrec_spark.predictions.source import Reading
 from sessrec_spark.predictions.values import read_id_lists
 from sessrec_spark.readers.formats import open_table
 from sessrec_spark.readers.records import Records
@@ -26,9 +26,9 @@ def read(engine, tmp_path):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         table = open_table(engine, str(path), "lists", SPELLINGS)
         found = recognise(
-            table, Reading(**reading), Expected({"example_id": "long", "target": kind})
+            table, PredictionFormat(**reading), TruthSchema({"example_id": "long", "target": kind})
         )
-        rows = [row.asDict() for row in found.frame(Items("raw")).collect()]
+        rows = [row.asDict() for row in found.frame(ItemNaming("raw")).collect()]
         if any(row["is_bad"] for row in rows):
             raise found.first_fault()
         return {row["id"]: row.get("scores", row["items"]) for row in rows}

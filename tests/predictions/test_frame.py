@@ -6,22 +6,24 @@ import pytest
 from chispa import assert_df_equality
 
 from sessrec_spark import InputError
-from sessrec_spark.evaluation.truth import TrecItems
+from sessrec_spark.evaluation.truth.ground_truth import TrecItems
 from sessrec_spark.predictions import grouping
-from sessrec_spark.predictions.columns import SPELLINGS, Expected
-from sessrec_spark.predictions.items import Items, NumberedItems
+from sessrec_spark.predictions.column_roles import SPELLINGS, TruthSchema
+from sessrec_spark.predictions.items import ItemNaming, NumberedItems
+from sessrec_spark.predictions.prediction_format import PredictionFormat
 from sessrec_spark.predictions.reading import FoldFilter, recognise
-from sessrec_spark.predictions.source import Reading
 from sessrec_spark.readers.formats import open_table
 
-RAW = Items("raw")
+RAW = ItemNaming("raw")
 CATALOG = pa.table({"item_id": [30, 10, 20], "support": [1, 1, 1]})
 NUMBERED = NumberedItems("index1", CATALOG, pa.array([30, 10, 20]))
 
 
 def recognised(engine, columns, kind="long", **options):
     table = open_table(engine, pa.table(columns), "lists", SPELLINGS)
-    return recognise(table, Reading(), Expected({"example_id": "long", "target": kind}), **options)
+    return recognise(
+        table, PredictionFormat(), TruthSchema({"example_id": "long", "target": kind}), **options
+    )
 
 
 def rows_of(frame, *names):

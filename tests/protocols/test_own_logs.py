@@ -9,8 +9,8 @@ import pytest
 
 import sessrec_spark as sr
 from sessrec_spark.protocols.definition import EmptyTest
-from sessrec_spark.protocols.far_times import usual_span
 from sessrec_spark.protocols.library import protocol_of
+from sessrec_spark.protocols.sessionizing.far_times import usual_span
 from sessrec_spark.protocols.times import DAY as DAY_MICROS
 from sessrec_spark.protocols.times import NEVER
 from tests import helpers

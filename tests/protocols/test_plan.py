@@ -12,11 +12,11 @@ from chispa import assert_df_equality
 import sessrec_spark as sr
 from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.protocols.definition import Protocol
-from sessrec_spark.protocols.filters import noise_steps, short_steps
-from sessrec_spark.protocols.inputs import open_logs
 from sessrec_spark.protocols.library import load_protocol
-from sessrec_spark.protocols.pipeline import filter_sessions, read_sessions
-from sessrec_spark.protocols.steps import run_steps
+from sessrec_spark.protocols.sessionizing.filters import noise_steps, short_steps
+from sessrec_spark.protocols.sessionizing.inputs import open_logs
+from sessrec_spark.protocols.sessionizing.pipeline import filter_sessions, read_sessions
+from sessrec_spark.protocols.sessionizing.steps import run_steps
 from tests import helpers
 
 SESSIONS = 900
@@ -77,7 +77,7 @@ def test_clicks_cross_one_shuffle_on_their_way_to_sessions(
         frame.explain()
         return materialise(frame)
 
-    for module in ("readers.click_log", "protocols.steps"):
+    for module in ("readers.logs.click_log", "protocols.sessionizing.steps"):
         monkeypatch.setattr(f"sessrec_spark.{module}.materialise", explaining)
     protocol = load_protocol(engine.storage, "rsc15", changes)
 

@@ -16,9 +16,9 @@ from sessrec_spark.protocols import session_frames as frames
 from sessrec_spark.protocols.catalog import catalog
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.examples import choose_targets, example_rows
-from sessrec_spark.protocols.pipeline import Filtered
 from sessrec_spark.protocols.prepare import draft_manifest
 from sessrec_spark.protocols.saving import write_split
+from sessrec_spark.protocols.sessionizing.pipeline import Filtered
 from sessrec_spark.protocols.splits import split_at
 from sessrec_spark.protocols.splitters.base import Cut
 from sessrec_spark.protocols.times import DAY, Extent

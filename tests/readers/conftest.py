@@ -11,12 +11,12 @@ from pyspark.sql import functions as F
 
 from sessrec_spark.engine.shipping import raising_task_errors
 from sessrec_spark.engine.tasks import collect
-from sessrec_spark.readers.click_runs import PART, START, unnested
-from sessrec_spark.readers.clicks import FATE, session_fates
 from sessrec_spark.readers.formats import open_table
-from sessrec_spark.readers.log_format import LogFormat
-from sessrec_spark.readers.logs import open_log
-from sessrec_spark.readers.summary import InputSummary
+from sessrec_spark.readers.input_summary import InputSummary
+from sessrec_spark.readers.logs.click_runs import PART, START, unnested
+from sessrec_spark.readers.logs.clicks import FATE, session_fates
+from sessrec_spark.readers.logs.log_format import LogFormat
+from sessrec_spark.readers.logs.opening import open_log
 
 HEADER_NAMES = {"key": ["example_id"], "item": ["item_id", "items"]}
 

@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 import pytest
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.readers.clicks import CLICK, FATE, to_clicks
 from sessrec_spark.readers.formats.delimited import Delimited
 from sessrec_spark.readers.formats.json_lines import JsonLines
-from sessrec_spark.readers.log_format import LogFormat
+from sessrec_spark.readers.lines import Lines
+from sessrec_spark.readers.logs.clicks import CLICK, FATE, to_clicks
+from sessrec_spark.readers.logs.log_format import LogFormat
 from sessrec_spark.readers.records import as_text
-from sessrec_spark.readers.text import Lines
 
 LOG = LogFormat(time_format="epoch_s", ids="integer")
 CSV = Delimited(",", 3, {"owner": 0, "item_id": 1, "time": 2}, (b"s,i,t",))

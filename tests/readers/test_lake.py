@@ -11,8 +11,8 @@ import sessrec_spark as sr
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.engine.session import running
 from sessrec_spark.readers.formats import open_table
-from sessrec_spark.readers.log_format import LogFormat
-from sessrec_spark.readers.logs import open_log
+from sessrec_spark.readers.logs.log_format import LogFormat
+from sessrec_spark.readers.logs.opening import open_log
 
 
 def noon(day):

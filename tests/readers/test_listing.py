@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import pytest
 
 from sessrec_spark.core.errors import InputError
+from sessrec_spark.readers.discovery.listing import list_files
 from sessrec_spark.readers.formats import open_table
-from sessrec_spark.readers.listing import list_files
-from sessrec_spark.readers.summary import Skip
+from sessrec_spark.readers.input_summary import Skip
 from sessrec_spark.storage.files import Storage
 
 HEADER = "session_id,item_id,time\n"

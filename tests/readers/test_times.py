@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.readers.log_format import LogFormat
-from sessrec_spark.readers.values import to_times
+from sessrec_spark.readers.conversions import to_times
+from sessrec_spark.readers.logs.log_format import LogFormat
 
 NINE = int(datetime(2025, 3, 13, 9, tzinfo=UTC).timestamp())
 

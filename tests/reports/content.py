@@ -2,7 +2,7 @@
 
 from itertools import combinations
 
-from sessrec_spark.reports import model as m
+from sessrec_spark.reports import content as m
 
 AWKWARD = {"a_b & 100% {x}": 0.5, "<script>x</script>|*$y$": 0.4, "=1+1": 0.3}
 TMALL = {

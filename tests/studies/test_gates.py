@@ -3,8 +3,8 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from sessrec_spark.datasets.manifest import Manifest
-from sessrec_spark.readers.summary import InputSummary
-from sessrec_spark.reports import model
+from sessrec_spark.readers.input_summary import InputSummary
+from sessrec_spark.reports import content
 from sessrec_spark.storage.files import Storage
 from sessrec_spark.studies import history
 from sessrec_spark.studies.gates.data_gates import NightData
@@ -19,7 +19,7 @@ LAST_RUN = {"not_worse_than_last_run": True}
 
 
 def row(value, k=20, name="ours", **segment):
-    kind = model.SegmentRow if segment else model.MetricRow
+    kind = content.SegmentRow if segment else content.MetricRow
     figure = {"dataset": "shop", "model": name, "metric": "hr", "k": k, "examples": 100}
     return kind(**figure, value=value, ci_low=value - 0.03, ci_high=value + 0.03, **segment)
 
@@ -31,18 +31,18 @@ def devices(**values):
 def report(value=0.4, segments=(), **counts):
     pair = {"dataset": "shop", "model_a": "best", "model_b": "ours", "metric": "hr", "k": 20}
     found = {"dataset": "shop", "model": "ours", "path": "", "layout": "", "examples": 100}
-    return model.ReportContent(
-        datasets=[model.DatasetInfo(dataset="shop", path="")],
+    return content.ReportContent(
+        datasets=[content.DatasetInfo(dataset="shop", path="")],
         metrics=[row(0.5, name="best"), row(value)],
         segments=segments,
-        comparisons=[model.Comparison(**pair, difference=0.1, p_value=0.04)],
+        comparisons=[content.Comparison(**pair, difference=0.1, p_value=0.04)],
         segment_comparisons=[
-            model.SegmentComparison(
+            content.SegmentComparison(
                 **pair, segment="device", group=group, examples=50, difference=0.1, p_value=p
             )
             for group, p in (("ios", 0.04), ("web", 0.5))
         ],
-        diagnostics=[model.Diagnostics(**found, **counts)],
+        diagnostics=[content.Diagnostics(**found, **counts)],
     )
 
 
@@ -127,7 +127,7 @@ def test_a_failed_night_is_never_the_reference(past, outcomes):
 def test_the_first_releases_reports_say_which_of_its_nights_failed(past):
     def stored(day):
         rule = "at most 1% is missing" if day.day == 9 else "not worse than the last run's"
-        return [model.GateResult(description=rule, passed=day.day != 9, detail="")]
+        return [content.GateResult(description=rule, passed=day.day != 9, detail="")]
 
     earlier = past(([row(0.8)], None), ([row(0.4)], None), ([row(0.8)], None), stored=stored)
 

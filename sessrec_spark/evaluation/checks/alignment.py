@@ -9,9 +9,9 @@ from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.evaluation.examples import END, LAST_REPEATS, LAST_TARGET
 from sessrec_spark.evaluation.join import NAMED
 from sessrec_spark.evaluation.target_ranks import named_targets, target_rank
+from sessrec_spark.evaluation.truth.example_set import END, LAST_REPEATS, LAST_TARGET
 from sessrec_spark.predictions.schema import ID
 
 ENOUGH_TO_TELL = 30  # lists

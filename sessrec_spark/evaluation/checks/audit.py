@@ -12,9 +12,9 @@ from sessrec_spark.core.names import Names
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.evaluation.checks.alignment import Evidence, evidence_counts
 from sessrec_spark.evaluation.checks.clocks import TIMING, Clock, clock_counts
-from sessrec_spark.evaluation.examples import Examples
 from sessrec_spark.evaluation.join import IS_AMBIGUOUS, IS_LIST, IS_MATCHED, IS_SCORED
 from sessrec_spark.evaluation.target_ranks import GIVEN_LENGTH, NO_LIST, SEEN_REMOVED
+from sessrec_spark.evaluation.truth.example_set import ExampleSet
 from sessrec_spark.predictions import schema
 from sessrec_spark.predictions.keys import BY_GOAL, BY_SESSION, Key
 from sessrec_spark.predictions.schema import DETAIL, ID
@@ -102,7 +102,7 @@ def audit_of(ranks: DataFrame, lengths: Iterable[int], mixtures: dict[str, Colum
     )
 
 
-def require_distinct_keys(examples: Examples, key: Key, path: str) -> None:
+def require_distinct_keys(examples: ExampleSet, key: Key, path: str) -> None:
     """Refuse a truth in which a key by session does not tell the examples apart."""
     if not _is_by_session(key):
         return
@@ -123,7 +123,7 @@ def missing_examples(ranks: DataFrame, audit: Audit, key: Key) -> Names:
     return _first(ranks.where(_is_missing()), _example_name(key), audit.missing)
 
 
-def unknown_lists(ranks: DataFrame, audit: Audit, examples: Examples, key: Key) -> Names:
+def unknown_lists(ranks: DataFrame, audit: Audit, examples: ExampleSet, key: Key) -> Names:
     """Name the lists that answer no example, other than those for which that is normal.
 
     Nobody may have followed a served list, a list with a time may be late, and OTTO's submissions

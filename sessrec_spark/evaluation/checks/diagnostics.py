@@ -11,11 +11,11 @@ from sessrec_spark.evaluation.checks.alignment import ENOUGH_TO_TELL, Suspicion,
 from sessrec_spark.evaluation.checks.audit import CHECK_KEYS, require_one_list_each
 from sessrec_spark.evaluation.checks.clocks import clock_suspicions
 from sessrec_spark.evaluation.joined import Run
-from sessrec_spark.evaluation.truth import Truth, skipped_files
+from sessrec_spark.evaluation.truth.ground_truth import Truth, skipped_files
 from sessrec_spark.predictions.keys import BY_POSITION, BY_ROW
 from sessrec_spark.predictions.layouts.all_scores import ALL_SCORES
 from sessrec_spark.predictions.schema import LABEL
-from sessrec_spark.reports.model import Diagnostics, ServedLists
+from sessrec_spark.reports.content import Diagnostics, ServedLists
 
 _USUAL_TOP = 20
 

@@ -2,7 +2,7 @@
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.predictions.columns import ColumnRoles, name_it
+from sessrec_spark.predictions.column_roles import ColumnRoles, name_it
 from sessrec_spark.predictions.layouts.column_per_rank import ColumnPerRank
 from sessrec_spark.predictions.layouts.full_rank import FullRank
 from sessrec_spark.predictions.layouts.layout import PredictionLayout

@@ -9,7 +9,7 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.ragged import Integers
 from sessrec_spark.metrics.kernel import score_ranks
-from sessrec_spark.predictions.columns import ColumnRoles
+from sessrec_spark.predictions.column_roles import ColumnRoles
 from sessrec_spark.predictions.layouts.layout import Fields, PredictionLayout
 from sessrec_spark.readers.records import Records
 

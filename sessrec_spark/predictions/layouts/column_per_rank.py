@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.predictions.columns import ColumnRoles
+from sessrec_spark.predictions.column_roles import ColumnRoles
 from sessrec_spark.predictions.layouts.layout import Fields, PredictionLayout
 from sessrec_spark.predictions.values import is_text, require_id_type
+from sessrec_spark.readers.input_tables import InputTable
+from sessrec_spark.readers.lines import plain_name
 from sessrec_spark.readers.records import Records
-from sessrec_spark.readers.tables import Table
-from sessrec_spark.readers.text import plain_name
 
 _ITEM = r"(|item|itemid|rec|reco|recommendation|pred|prediction|top|rank)(\d+)"
 _SCORE = r"(score)(\d+)"
@@ -45,7 +45,7 @@ class ColumnPerRank(PredictionLayout):
         return self.read_lists(records, _across(records, self.items), scores)
 
 
-def _numbered_columns(table: Table, pattern: str) -> list[str]:
+def _numbered_columns(table: InputTable, pattern: str) -> list[str]:
     """Return the columns named like item_1, item_2..., in the order of their numbers."""
     matches = ((re.fullmatch(pattern, plain_name(name)), name) for name in table.schema.names)
     found = sorted((int(match[2]), match[1], name) for match, name in matches if match)

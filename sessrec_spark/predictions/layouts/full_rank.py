@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.predictions import values
-from sessrec_spark.predictions.columns import ColumnRoles
+from sessrec_spark.predictions.column_roles import ColumnRoles
 from sessrec_spark.predictions.layouts.layout import Fields, PredictionLayout
 from sessrec_spark.readers.records import Records
 

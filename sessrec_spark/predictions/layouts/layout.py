@@ -12,7 +12,7 @@ from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import quoted
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.predictions import values
-from sessrec_spark.predictions.columns import ColumnRoles
+from sessrec_spark.predictions.column_roles import ColumnRoles
 from sessrec_spark.readers.records import Records
 
 Fields = dict[str, pa.Array]

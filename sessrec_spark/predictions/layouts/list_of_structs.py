@@ -11,10 +11,10 @@ from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.predictions import values
-from sessrec_spark.predictions.columns import LIKE_A_SCORE, ColumnRoles, name_it, with_rivals
+from sessrec_spark.predictions.column_roles import LIKE_A_SCORE, ColumnRoles, name_it, with_rivals
 from sessrec_spark.predictions.layouts.layout import Fields, PredictionLayout, rises
+from sessrec_spark.readers.lines import find_columns, plain_name
 from sessrec_spark.readers.records import Records
-from sessrec_spark.readers.text import find_columns, plain_name
 
 _SPELLINGS = {
     col.ITEM_ID: ("item_id", "item", "doc_id", "id"),

@@ -3,8 +3,8 @@
 import pyarrow as pa
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.predictions import lists, values
-from sessrec_spark.predictions.columns import ColumnRoles
+from sessrec_spark.predictions import list_cells, values
+from sessrec_spark.predictions.column_roles import ColumnRoles
 from sessrec_spark.predictions.layouts.layout import Fields, PredictionLayout
 from sessrec_spark.readers.records import Records
 
@@ -31,7 +31,7 @@ class ListPerExample(PredictionLayout):
         values.require_id_type(given, col.ITEMS, table.path)
         self.between_ids = self.between_numbers = roles.reading.list_separator
         if values.is_text(given) and self.kind == "string":
-            self.between_ids = self.between_ids or lists.find_separator(table, name)
+            self.between_ids = self.between_ids or list_cells.find_separator(table, name)
         beside = table.find({col.SCORES: (col.SCORE,), _RANKS: (col.RANK,)})
         self.columns = {r: n for r, n in beside.items() if pa.types.is_list(table.type_of(n))}
         self.columns |= table.find({_RANKS: (_RANKS, "positions")})
@@ -54,4 +54,4 @@ def _cells(records: Records, role: str, between: str | None, *, numbers: bool) -
     raw = records.fields.get(role)
     if raw is None or pa.types.is_list(raw.type):
         return raw
-    return lists.split_cells(records, raw, between, numbers=numbers)
+    return list_cells.split_cells(records, raw, between, numbers=numbers)

@@ -16,7 +16,7 @@ from sessrec_spark.protocols.importing import overlap
 from sessrec_spark.protocols.importing.given_files import Imported, Side, from_pickles, from_tables
 from sessrec_spark.protocols.library import builtin, protocol_for_import
 from sessrec_spark.protocols.saving import write_split
-from sessrec_spark.readers.listing import list_files
+from sessrec_spark.readers.discovery.listing import list_files
 from sessrec_spark.storage.files import Entry, Storage, join, name_of
 from sessrec_spark.storage.outputs import staged_output
 

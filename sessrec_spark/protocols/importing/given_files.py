@@ -16,15 +16,15 @@ from sessrec_spark.datasets.pickles import PickledExamples, load_examples
 from sessrec_spark.engine import tasks
 from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.session import Engine, current
-from sessrec_spark.protocols import quality
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.importing import chains, overlap
-from sessrec_spark.protocols.pipeline import LogSessions, read_sessions
 from sessrec_spark.protocols.prepare import draft_manifest
 from sessrec_spark.protocols.session_frames import rows_at
+from sessrec_spark.protocols.sessionizing import quality
+from sessrec_spark.protocols.sessionizing.pipeline import LogSessions, read_sessions
 from sessrec_spark.protocols.splits import Split, given_split
-from sessrec_spark.readers.logs import open_log
-from sessrec_spark.readers.summary import InputSummary
+from sessrec_spark.readers.input_summary import InputSummary
+from sessrec_spark.readers.logs.opening import open_log
 from sessrec_spark.storage.files import Entry
 
 _HELD_OUT = 10  # without a validation file, the last of this many parts of train stands in

@@ -9,19 +9,19 @@ from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.choice import is_orc
 from sessrec_spark.engine.session import Engine
+from sessrec_spark.readers.conversions import MICROS_PER_UNIT
+from sessrec_spark.readers.discovery.lake import TITLES, find_lake_table
+from sessrec_spark.readers.discovery.listing import Listing, list_files
+from sessrec_spark.readers.discovery.partitions import DayRange, Window
+from sessrec_spark.readers.discovery.pruning import pruned
 from sessrec_spark.readers.formats import trec
 from sessrec_spark.readers.formats.columnar import open_columnar
 from sessrec_spark.readers.formats.delimited import open_csv
 from sessrec_spark.readers.formats.json_lines import JsonTable, infer_schema
 from sessrec_spark.readers.formats.text_files import untyped
-from sessrec_spark.readers.lake import TITLES, find_lake_table
-from sessrec_spark.readers.listing import Listing, list_files
-from sessrec_spark.readers.log_format import LogFormat
-from sessrec_spark.readers.partitions import DayRange, Window
-from sessrec_spark.readers.pruning import pruned
-from sessrec_spark.readers.tables import ObjectTable, Table, open_frame, open_object
-from sessrec_spark.readers.text import BOM, Wanted, read_heads, read_start
-from sessrec_spark.readers.values import MICROS_PER_UNIT
+from sessrec_spark.readers.input_tables import InputTable, ObjectTable, open_frame, open_object
+from sessrec_spark.readers.lines import BOM, Wanted, read_heads, read_start
+from sessrec_spark.readers.logs.log_format import LogFormat
 from sessrec_spark.storage.files import CATALOG_PREFIX
 
 
@@ -32,10 +32,10 @@ def open_table(
     wanted: Wanted,
     window: Window | None = None,
     zone: str = "UTC",
-) -> Table:
+) -> InputTable:
     """Open a truth or predictions, whose format is told from their content."""
     found = open_input(engine, data, name, wanted, window, zone)
-    if isinstance(found, Table):
+    if isinstance(found, InputTable):
         return found
     return _open_files(engine, data if isinstance(data, str) else ", ".join(data), found, wanted)
 
@@ -48,7 +48,7 @@ def open_input(
     window: Window | None,
     zone: str,
     log: LogFormat | None = None,
-) -> Table | Listing:
+) -> InputTable | Listing:
     """Open an input that is a table by itself, or else list its files.
 
     Args:
@@ -100,7 +100,7 @@ def _open_lake(engine: Engine, path: str, log: LogFormat | None) -> ObjectTable 
     return open_frame(lake.read(engine), lake.path, TITLES[lake.kind], listing)
 
 
-def _open_files(engine: Engine, path: str, listing: Listing, wanted: Wanted) -> Table:
+def _open_files(engine: Engine, path: str, listing: Listing, wanted: Wanted) -> InputTable:
     start = read_start(engine.storage, listing.files[0], 4096).removeprefix(BOM)
     if b"PAR1".startswith(start[:4] or b"-") or listing.files[0].name.endswith(".parquet"):
         return open_columnar(path, listing, "parquet")

@@ -9,13 +9,13 @@ import pyarrow.parquet as pq
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.engine.session import current
+from sessrec_spark.readers.discovery.listing import Listing
 from sessrec_spark.readers.expansion import check_row_group
-from sessrec_spark.readers.listing import Listing
+from sessrec_spark.readers.input_tables import InputTable, Leaves, TypedRows, leaves_of
+from sessrec_spark.readers.lines import find_columns, plain_name
 from sessrec_spark.readers.scan import Chunk, InputPart, Scan, damaged, plan_scan, reading
 from sessrec_spark.readers.sources import Source, WithConstants
 from sessrec_spark.readers.spark_scan import scan_columns
-from sessrec_spark.readers.tables import Leaves, Table, TypedRows, leaves_of
-from sessrec_spark.readers.text import find_columns, plain_name
 from sessrec_spark.storage.files import Entry, Storage, changed
 
 
@@ -32,7 +32,7 @@ class Footer:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ColumnarTable(Table):
+class ColumnarTable(InputTable):
     footers: list[Footer]  # one for each file
     leaves: list[Leaves]  # likewise
     stored: dict[str, dict[pa.DataType, str]]  # each column's types, and a file of each type
@@ -70,7 +70,7 @@ class ColumnarTable(Table):
         return TypedRows(paths, widened), constants
 
 
-def open_columnar(path: str, listing: Listing, kind: str) -> Table:
+def open_columnar(path: str, listing: Listing, kind: str) -> InputTable:
     listing.refuse_empty_files()
     files = listing.files
     footers = [read_footer(current().storage, file, kind) for file in files]

@@ -13,10 +13,10 @@ import pyarrow.csv
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.ragged import Mask
+from sessrec_spark.readers.discovery.listing import Listing
 from sessrec_spark.readers.formats.text_files import TextTable, untyped
-from sessrec_spark.readers.listing import Listing
+from sessrec_spark.readers.lines import MAX_LINE_BYTES, Lines, Wanted, find_columns, plain_name
 from sessrec_spark.readers.records import RecordParser, Records, content_of
-from sessrec_spark.readers.text import MAX_LINE_BYTES, Lines, Wanted, find_columns, plain_name
 
 SEPARATORS = (",", "\t", ";", "|", "::")
 SPACES = " "  # as a separator, any run of spaces and tabs

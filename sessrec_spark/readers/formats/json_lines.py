@@ -19,8 +19,8 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import quoted
 from sessrec_spark.readers.formats.text_files import TextTable
+from sessrec_spark.readers.lines import Lines, Wanted, plain_name
 from sessrec_spark.readers.records import RecordParser, Records
-from sessrec_spark.readers.text import Lines, Wanted, plain_name
 
 Event = tuple[dict[str, Any], ...]  # its own object, and the one that it is nested in
 

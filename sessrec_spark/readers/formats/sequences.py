@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
+from sessrec_spark.readers.lines import Lines
 from sessrec_spark.readers.records import RecordParser, Records
-from sessrec_spark.readers.text import Lines
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.engine.session import current
+from sessrec_spark.readers.input_tables import InputTable
 from sessrec_spark.readers.records import RecordParser
 from sessrec_spark.readers.scan import (
     COMPRESSION,
@@ -22,7 +23,6 @@ from sessrec_spark.readers.scan import (
 )
 from sessrec_spark.readers.sources import Source
 from sessrec_spark.readers.spark_scan import scan_lines
-from sessrec_spark.readers.tables import Table
 from sessrec_spark.storage.files import Entry, Storage
 
 _LINE_END = re.compile(rb"\n|\r(?=[^\n])")
@@ -31,7 +31,7 @@ _MAX_WHOLE = 32 * 2**20  # bytes of a compressed file that is parsed at once, or
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextTable(Table):
+class TextTable(InputTable):
     is_whole: bool = False  # whether a record may span lines, so that a file is parsed at once
     title_lines: int = 0
 

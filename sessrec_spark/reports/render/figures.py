@@ -7,8 +7,8 @@ import typst
 
 from sessrec_spark.reports import charts, remarks
 from sessrec_spark.reports.charts import Chart
+from sessrec_spark.reports.content import ReportContent
 from sessrec_spark.reports.grid import paragraph
-from sessrec_spark.reports.model import ReportContent
 from sessrec_spark.reports.render import latex, svg
 from sessrec_spark.reports.view import View, views
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pylatexenc import latexencode
 
 from sessrec_spark.reports import paper, remarks
+from sessrec_spark.reports.content import ReportContent
 from sessrec_spark.reports.grid import LONGEST_CELL, Cell, Grid, paragraph
 from sessrec_spark.reports.metric_column import BETTER, WORSE
-from sessrec_spark.reports.model import ReportContent
 
 # Any other character needs a package or a font encoding, so it is shown by its code point.
 _PLAIN = re.compile(r"[\x00-\x7fÀ-ÿĀ-ž±µ·§Γ-ω\u2013-\u2019\u201c\u201d†…]")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from sessrec_spark.reports import dataset_tables, paper, remarks
+from sessrec_spark.reports.content import ReportContent
 from sessrec_spark.reports.grid import Cell, Grid
-from sessrec_spark.reports.model import ReportContent
 from sessrec_spark.reports.reasons import reasons
 from sessrec_spark.reports.view import View, views
 

@@ -6,7 +6,7 @@ from importlib import resources
 from jinja2 import Environment, StrictUndefined, Template
 
 from sessrec_spark.reports import charts, dataset_tables, paper, remarks
-from sessrec_spark.reports.model import ReportContent
+from sessrec_spark.reports.content import ReportContent
 from sessrec_spark.reports.reasons import reasons
 from sessrec_spark.reports.render import svg
 from sessrec_spark.reports.view import views

@@ -5,7 +5,7 @@ import io
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from sessrec_spark.reports.model import ReportContent
+from sessrec_spark.reports.content import ReportContent
 
 if TYPE_CHECKING:
     import pandas as pd

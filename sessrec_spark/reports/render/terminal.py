@@ -11,8 +11,8 @@ from rich.text import Text
 
 from sessrec_spark.core import console
 from sessrec_spark.reports import dataset_tables, paper, remarks
+from sessrec_spark.reports.content import ReportContent
 from sessrec_spark.reports.grid import Cell, Grid
-from sessrec_spark.reports.model import ReportContent
 from sessrec_spark.reports.paper_layout import PaperLayout
 from sessrec_spark.reports.view import View, for_people, headline_views, views
 

@@ -7,7 +7,7 @@ from pydantic import model_validator
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.evaluation.options import Evaluation, require_model
-from sessrec_spark.reports.model import Comparison, MetricRow, SegmentRow
+from sessrec_spark.reports.content import Comparison, MetricRow, SegmentRow
 from sessrec_spark.reports.view import ALPHA, View
 from sessrec_spark.studies.gates.gate import (
     Gate,

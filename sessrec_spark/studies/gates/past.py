@@ -5,7 +5,7 @@ from datetime import date
 from math import hypot
 from statistics import NormalDist
 
-from sessrec_spark.reports.model import MetricRow
+from sessrec_spark.reports.content import MetricRow
 from sessrec_spark.reports.view import ALPHA
 from sessrec_spark.studies.history import PastRun
 

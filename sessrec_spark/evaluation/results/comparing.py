@@ -1,0 +1,69 @@
+"""Which models of one dataset or fold are compared, and the findings of that comparison."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+from sessrec_spark.engine.session import job
+from sessrec_spark.evaluation.options import Evaluation
+from sessrec_spark.evaluation.results.explanations import explain
+from sessrec_spark.evaluation.results.findings import Findings, add_means
+from sessrec_spark.evaluation.scoring import Scoring
+from sessrec_spark.evaluation.truth.dataset_truth import DatasetTruth
+from sessrec_spark.evaluation.truth.ground_truth import Truth
+from sessrec_spark.metrics.registry import OTTO_K, OTTO_WEIGHTS
+from sessrec_spark.metrics.summary import OTTO_SCORE, Estimates, Measure, Summary, Topic
+from sessrec_spark.reports.content import Diagnostics
+
+_EXPLAINED_PAIRS = 15  # of more, only those with the best model are explained
+
+
+def compare(
+    truth: Truth,
+    scoring: Scoring,
+    summary: Summary,
+    estimates: Estimates,
+    models: Mapping[str, Sequence[str]],
+    diagnostics: Sequence[Diagnostics],
+) -> Findings:
+    """Complete the estimates of `models`, given with their runs, and explain their differences."""
+    cut_offs = scoring.cut_offs
+    add_means(estimates, summary.means)
+    if summary.has_otto_score and OTTO_SCORE not in estimates[Topic(scoring.runs[0])]:
+        truth.info.notes.append("There is no OTTO score: one of its goals has no example.")
+    estimates = cut_offs.limit(estimates, summary.means)
+    pairs = summary.pairs
+    if len(pairs) > _EXPLAINED_PAIRS:
+        models_in_pairs = (model for pair in pairs for model in pair)
+        best = max(models_in_pairs, key=lambda m: estimates[Topic(m)][summary.tested[0]].value)
+        pairs = [pair for pair in pairs if best in pair]
+    explanations = []
+    if pairs:
+        is_public = isinstance(truth, DatasetTruth) and truth.is_public
+        with_cases = truth.options.show_histories or is_public
+        items = [truth.items(one.ids) for one in diagnostics]
+        first_runs = [(models[a][0], models[b][0]) for a, b in pairs]
+        with job("Explaining the differences"):
+            explanations = explain(scoring, first_runs, truth.info, items, with_cases=with_cases)
+    return Findings(
+        truth.info, estimates, summary.means, scoring.segments, diagnostics, explanations
+    )
+
+
+def summary_of(
+    scoring: Scoring, models: Mapping[str, Sequence[str]], options: Evaluation
+) -> Summary:
+    """Say which figures to estimate, and which pairs of models to test."""
+    ks, pairs = scoring.cut_offs.ks, list(combinations(models, 2))
+    if options.reference:
+        pairs = [(model, options.reference) for model in models if model != options.reference]
+    headline = ("recall", "ndcg", "hr") if scoring.has_several else ("hr", "mrr")
+    return Summary(
+        scoring.metric_columns(),
+        scoring.segments,
+        main=[Measure(one.name, k) for one in scoring.metrics(0) if one.is_main for k in ks],
+        tested=[Measure(name, scoring.cut_offs.shared) for name in headline],
+        means={model: runs for model, runs in models.items() if len(runs) > 1},
+        pairs=pairs,
+        per_session=options.average == "session",
+        has_otto_score=set(scoring.goals) == set(OTTO_WEIGHTS) and OTTO_K in ks,
+    )

@@ -1,0 +1,107 @@
+"""Why one model's hit rate is above another's: the items that carry it, and a few examples."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, Row, Window
+from pyspark.sql import functions as F
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.evaluation.exposure import TOP
+from sessrec_spark.evaluation.joined import column
+from sessrec_spark.evaluation.scoring import Scoring
+from sessrec_spark.evaluation.truth.example_set import LAST_CLICKS, SHOWN_ITEMS
+from sessrec_spark.metrics.ranks import RANKS
+from sessrec_spark.predictions.items import ItemNaming
+from sessrec_spark.reports.content import Case, DatasetInfo, Explanation, ItemDifference
+
+_ITEMS_EACH_WAY, _CASES_EACH_WAY = 5, 2
+
+Pairs = Sequence[tuple[int, int]]  # of the runs' numbers
+
+
+def explain(
+    scoring: Scoring,
+    pairs: Sequence[tuple[str, str]],
+    info: DatasetInfo,
+    items: Sequence[ItemNaming],
+    *,
+    with_cases: bool,
+) -> list[Explanation]:
+    """Explain pairs of runs, whose lists name `items`. The cases show visitors' own clicks."""
+    ranks, k = scoring.ranks, scoring.cut_offs.shared
+    if col.TARGETS not in ranks.columns:
+        ranks = ranks.withColumn(col.TARGETS, F.array(col.TARGET))
+    numbers = [(scoring.runs.index(a), scoring.runs.index(b)) for a, b in pairs]
+    explanations = [
+        Explanation(
+            dataset=info.dataset, fold=info.fold, model_a=a, model_b=b, k=k, items=[], cases=[]
+        )
+        for a, b in pairs
+    ]
+    for row in _leading_items(ranks, numbers, k):
+        item = ItemDifference(item=str(row.item), examples=row.examples, net_hits=row.lead)
+        explanations[row.pair].items.append(item)
+    for pair, case in _cases(ranks, numbers, k, items) if with_cases else ():
+        explanations[pair].cases.append(case)
+    return explanations
+
+
+def _leading_items(ranks: DataFrame, pairs: Pairs, k: int) -> list[Row]:
+    """Return the targets on which each run of a pair leads by the most hits."""
+    present = ranks.columns
+    targets = ranks.select("*", F.posexplode(col.TARGETS).alias("place", "item"))
+    hits = []
+    for run in {run for pair in pairs for run in pair}:
+        # A full rank has no RANKS, and is accepted only where each example has one target.
+        has_each = column(run, RANKS) in present
+        rank = F.get(column(run, RANKS), "place") if has_each else F.col(column(run, col.RANK))
+        hits.append(F.count_if(rank.between(1, k)).alias(column(run, "hits")))
+    items = targets.groupBy("item").agg(F.count("*").alias("examples"), *hits)
+    leads = [F.col(column(a, "hits")) - F.col(column(b, "hits")) for a, b in pairs]
+    return _first_each_way(items, leads, [-F.abs("lead"), F.col("item")], _ITEMS_EACH_WAY)
+
+
+def _cases(
+    ranks: DataFrame, pairs: Pairs, k: int, items: Sequence[ItemNaming]
+) -> Iterator[tuple[int, Case]]:
+    """Yield examples that one run of a pair hits alone, drawn by the hashes of their ids."""
+    present, runs = ranks.columns, {run for pair in pairs for run in pair}
+    tops = {run: column(run, TOP) for run in runs if column(run, TOP) in present}
+    hit = {run: F.col(column(run, col.RANK)).between(1, k).cast("int") for run in runs}
+    shown = {run: F.size(tops[run]) > 0 if run in tops else F.lit(False) for run in runs}
+    leads = [F.when(shown[a] | shown[b], hit[a] - hit[b]) for a, b in pairs]
+    wanted = {col.EXAMPLE_ID, col.TARGETS, LAST_CLICKS, *tops.values()}
+    wanted |= {column(run, col.RANK) for run in runs}
+    examples = ranks.select([name for name in present if name in wanted])
+    for row in _first_each_way(examples, leads, [F.xxhash64(col.EXAMPLE_ID)], _CASES_EACH_WAY):
+        (a, b), found = pairs[row.pair], row.asDict()
+        case = Case(
+            example_id=str(found[col.EXAMPLE_ID]),
+            prefix=list(map(str, found.get(LAST_CLICKS, []))),
+            targets=list(map(str, found[col.TARGETS][:SHOWN_ITEMS])),
+            list_a=_as_shown(found.get(column(a, TOP)), items[a]),
+            list_b=_as_shown(found.get(column(b, TOP)), items[b]),
+            rank_a=found[column(a, col.RANK)] or None,
+            rank_b=found[column(b, col.RANK)] or None,
+        )
+        yield row.pair, case
+
+
+def _as_shown(top: list[int | str | None] | None, items: ItemNaming) -> list[str]:
+    """Return the log's own ids of some listed items, with "?" for an entry that names none."""
+    top = top or []
+    listed: list[int | str | None] = [item for item in top if item is not None]
+    raw = dict(zip(listed, items.raw(pa.array(listed)).to_pylist(), strict=True)) if listed else {}
+    return ["?" if raw.get(item) is None else str(raw[item]) for item in top]
+
+
+def _first_each_way(
+    rows: DataFrame, leads: Sequence[Column], order: Sequence[Column], count: int
+) -> list[Row]:
+    """Return each pair's first rows with a positive `lead`, and then those with a negative one."""
+    by_pair = rows.select("*", F.posexplode(F.array(*leads)).alias("pair", "lead"))
+    uneven = by_pair.where(F.col("lead") != 0).withColumn("trails", F.col("lead") < 0)
+    number = F.row_number().over(Window.partitionBy("pair", "trails").orderBy(*order))
+    first = uneven.withColumn("number", number).where(F.col("number") <= count)
+    return sorted(first.collect(), key=lambda row: (row.trails, row.number))

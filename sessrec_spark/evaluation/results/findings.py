@@ -1,0 +1,157 @@
+"""From the estimates of one dataset or fold to the rows of its report."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from statistics import stdev
+from typing import Any
+
+from sessrec_spark.metrics.estimates import Estimate, holm, mean_of
+from sessrec_spark.metrics.segments import Segment, require_few_groups
+from sessrec_spark.metrics.summary import Estimates, Measure, Topic
+from sessrec_spark.reports import content as rows
+
+_NO_VALUE = "(none)"
+
+
+@dataclass(frozen=True)
+class Findings:
+    info: rows.DatasetInfo
+    estimates: Estimates
+    means: Mapping[str, Sequence[str]]  # the models of several runs
+    segments: Sequence[Segment] = ()
+    diagnostics: Sequence[rows.Diagnostics] = ()
+    explanations: list[rows.Explanation] = field(default_factory=list)
+
+    def add_to(self, report: rows.ReportContent) -> None:
+        report.datasets.append(self.info)
+        self.info.notes += self._reorderings()
+        comparisons = []
+        for topic, measures in self.estimates.items():
+            if topic.kind == "curve":
+                rates = [estimate.value for estimate in measures.values()]
+                report.curves.append(rows.Curve(**self._scope, model=topic.model, hit_rates=rates))
+            elif topic == Topic(topic.model):
+                report.metrics += (rows.MetricRow(**self._mean(topic, m)) for m in measures)
+            elif topic == Topic(topic.model, topic.rival):
+                comparisons += [
+                    rows.Comparison(**self._test(topic, m), **self._record(topic, m))
+                    for m in measures
+                ]
+        report.comparisons += _adjusted(comparisons, lambda test: (test.metric, test.k))
+        self._add_segments(report)
+        report.spreads += self._spreads()
+        report.diagnostics += map(self._with_tie_bounds, self.diagnostics)
+        report.explanations += self.explanations
+
+    @property
+    def _scope(self) -> dict[str, Any]:
+        return {"dataset": self.info.dataset, "fold": self.info.fold}
+
+    def _figure(self, measure: Measure, interval: tuple[Any, Any]) -> dict[str, Any]:
+        return self._scope | measure._asdict() | {"ci_low": interval[0], "ci_high": interval[1]}
+
+    def _mean(self, topic: Topic, measure: Measure) -> dict[str, Any]:
+        mean = self.estimates[topic][measure]
+        figures = {"model": topic.model, "value": mean.value, "examples": mean.examples}
+        return self._figure(measure, mean.bounded_interval) | figures
+
+    def _test(self, topic: Topic, measure: Measure) -> dict[str, Any]:
+        lead = self.estimates[topic][measure]
+        models = {"model_a": topic.model, "model_b": topic.rival}
+        figures = {"difference": lead.value, "p_value": lead.p_value}
+        return self._figure(measure, lead.interval) | models | figures
+
+    def _record(self, topic: Topic, measure: Measure) -> dict[str, Any]:
+        """Return the wins, losses and ties of a comparison, unless they would mislead."""
+        lead = self.estimates[topic][measure]
+        # Against a mean of runs, a third of a hit would count as much as a whole one.
+        if lead.wins is None or topic.model in self.means or topic.rival in self.means:
+            return {}
+        if measure.metric == "hr" and (lead.wins - lead.losses) * lead.value < 0:
+            return {}  # the test weighs sessions equally, and these count examples
+        ties = lead.examples - lead.wins - lead.losses
+        return {"wins": lead.wins, "losses": lead.losses, "ties": ties}
+
+    def _add_segments(self, report: rows.ReportContent) -> None:
+        tests = []
+        for segment in self.segments:
+            topics = [topic for topic in self.estimates if topic.segment == segment.name]
+            require_few_groups(segment.name, len({topic.group for topic in topics}))
+            for topic in sorted(topics, key=lambda topic: topic.group):
+                label = segment.label(topic.group) or _NO_VALUE
+                group: dict[str, Any] = {"segment": segment.name, "group": label}
+                for measure, estimate in self.estimates[topic].items():
+                    if topic.rival is None:
+                        mean = self._mean(topic, measure) | group
+                        report.segments.append(rows.SegmentRow(**mean))
+                    else:
+                        test = self._test(topic, measure) | group
+                        tests.append(rows.SegmentComparison(**test, examples=estimate.examples))
+        report.segment_comparisons += _adjusted(tests, lambda t: (t.model_a, t.model_b, t.metric))
+
+    def _spreads(self) -> Iterator[rows.Spread]:
+        for model, runs in self.means.items():
+            for measure in self.estimates[Topic(model)]:
+                deviation = stdev(self.estimates[Topic(run)][measure].value for run in runs)
+                figure = self._scope | measure._asdict()
+                yield rows.Spread(**figure, model=model, runs=list(runs), deviation=deviation)
+
+    def _with_tie_bounds(self, found: rows.Diagnostics) -> rows.Diagnostics:
+        best = self.estimates.get(Topic(found.model, kind="best"), {})
+        worst = self.estimates.get(Topic(found.model, kind="worst"), {})
+        bounds = [
+            rows.TieBounds(**m._asdict(), worst=worst[m].value, best=best[m].value) for m in best
+        ]
+        return found.model_copy(update={"tie_bounds": bounds})
+
+    def _reorderings(self) -> Iterator[str]:
+        """Where a sampled metric prefers another model than the full one does."""
+        models = {t.model: own for t, own in self.estimates.items() if t == Topic(t.model)}
+        for (a, of_a), (b, of_b) in combinations(models.items(), 2):
+            flipped = [
+                f"{full.metric}@{full.k}"
+                for full in of_a
+                if (sampled := Measure(f"sampled_{full.metric}", full.k)) in of_a.keys() & of_b
+                and (of_a[full].value - of_b[full].value)
+                * (of_a[sampled].value - of_b[sampled].value)
+                < 0
+            ]
+            if flipped:
+                where = ", ".join(flipped)
+                yield f"Sampling orders {a} and {b} differently from the full metric: {where}."
+
+
+def across_folds(folds: Sequence[Findings], info: rows.DatasetInfo) -> Findings:
+    estimates = {
+        topic: _means([fold.estimates[topic] for fold in folds])
+        for topic in folds[0].estimates
+        if topic.kind in ("mean", "curve") and topic.segment is None
+    }
+    return Findings(info, estimates, folds[0].means)
+
+
+def add_means(estimates: Estimates, means: Mapping[str, Sequence[str]]) -> None:
+    """Give a model of several runs the figures that only its runs have, such as coverage."""
+    for model, runs in means.items():
+        for measure, mean in _means([estimates[Topic(run)] for run in runs]).items():
+            examples = mean.examples // len(runs)
+            estimates[Topic(model)].setdefault(measure, Estimate(mean.value, examples))
+
+
+def _means(parts: Sequence[Mapping[Measure, Estimate]]) -> dict[Measure, Estimate]:
+    """Return the mean of each measure that all the parts have."""
+    shared = [measure for measure in parts[0] if all(measure in part for part in parts)]
+    return {measure: mean_of([part[measure] for part in parts]) for measure in shared}
+
+
+def _adjusted(tests: list[Any], family_of: Any) -> Iterable[Any]:
+    families = defaultdict(list)
+    for test in tests:
+        if test.p_value is not None:
+            families[family_of(test)].append(test)
+    for family in families.values():
+        for test, adjusted in zip(family, holm([test.p_value for test in family]), strict=True):
+            test.p_holm = adjusted
+    return tests

@@ -1,0 +1,148 @@
+"""A keyless matrix as predictions: row i is example i, and holds its top items or all scores."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import functions as F
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.core import ragged
+from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.spelling import setting
+from sessrec_spark.engine.materialising import collect_in_order
+from sessrec_spark.engine.session import job
+from sessrec_spark.evaluation.truth.example_set import ExampleSet, targets_of
+from sessrec_spark.evaluation.truth.ground_truth import Truth
+from sessrec_spark.metrics.kernel import holds_fractions
+from sessrec_spark.predictions.column_roles import TruthSchema
+from sessrec_spark.predictions.items import SAY_IDS, ItemNaming
+from sessrec_spark.predictions.keys import Key
+from sessrec_spark.predictions.layouts.all_scores import AllScores, ranked_scores
+from sessrec_spark.predictions.matrices import Matrix, item_lists
+from sessrec_spark.predictions.reading import PredictionSource, recognise
+from sessrec_spark.predictions.schema import ID
+from sessrec_spark.predictions.prediction_format import PredictionFormat
+from sessrec_spark.predictions.values import renest
+from sessrec_spark.readers.input_tables import InputTable, open_parts
+
+_USUAL_TOP = 20
+_EXAMPLES_AT_ONCE = 2**18
+
+
+def recognise_matrix(
+    matrix: Matrix, reading: PredictionFormat, truth: Truth, expected: TruthSchema, examples: ExampleSet, key: Key
+) -> PredictionSource:
+    """Read a matrix as predictions. `key.id` is the examples' column that numbers its rows."""
+    if reading.ids is None:
+        raise InputError("a matrix does not say what its entries are", SAY_IDS, matrix.path)
+    if expected.types[col.EXAMPLE_ID] != "long":
+        problem = "row i of a matrix is example i, and the truth's example ids are text"
+        raise InputError(problem, "Number them from 0, or give a keyed table", matrix.path)
+    if matrix.rows != examples.count:
+        problem = f"it has {matrix.rows:,} rows, and the truth has {examples.count:,} examples"
+        remedy = "Give one row for each example, and check that the file is of this split"
+        raise InputError(problem, remedy, matrix.path)
+    if not _holds_scores(matrix, reading, truth):
+        found = recognise(_table_of(item_lists(matrix), matrix, truth), PredictionFormat(), expected)
+        description = f"a NumPy matrix of the top {matrix.width:,} items, keyless"
+        return replace(found, description=description)
+    if expected.types[col.TARGET] != "long":
+        raise InputError("a column's number cannot be a text id", SAY_IDS, matrix.path)
+    counts, items = Counter[str](), truth.items(reading.ids)
+    sign = -1 if reading.best_score == "lowest" else 1
+    in_order = _targets_in_order(examples, key, items)
+    with job(f"Ranking the scores of {matrix.path}"):
+        parts = _ranked(matrix, sign, items, in_order, max(truth.options.k), counts)
+        table = _table_of(parts, matrix, truth)
+    notes = []
+    if (lost := counts["outside"]) and not expected.is_dataset:  # which counts its unseen targets
+        problem = f"{lost:,} targets have no column in the matrix"
+        if lost > counts["targets"] / 2 and not truth.options.accept_suspect:
+            remedy = (
+                "Of a top-k, give the items and not their scores; "
+                f"if the matrix is right as it is, add {setting('accept_suspect', True)}"
+            )
+            raise InputError(f"{problem}, which has {matrix.width:,}", remedy, matrix.path)
+        notes.append(f"{problem}, and score 0.")
+    found = recognise(table, PredictionFormat(), expected, layout_class=AllScores)
+    return replace(found, description="a NumPy matrix of all scores, keyless", notes=tuple(notes))
+
+
+def _table_of(parts: Iterator[pa.Table], matrix: Matrix, truth: Truth) -> InputTable:
+    """Send the parts to the tasks now, one at a time."""
+    first = next(parts)
+    return open_parts(truth.engine, first.schema, chain([first], parts), matrix.path, "")
+
+
+def _holds_scores(matrix: Matrix, reading: PredictionFormat, truth: Truth) -> bool:
+    if reading.layout:
+        return reading.layout == "scores"
+    _, first = next(matrix.chunks())
+    if holds_fractions(first):
+        return True
+    # Whole numbers may be ids or counts. Counts fill a row per catalog, and repeat within it.
+    if matrix.width < truth.info.counts.get("items", 0) or (first[:, -1] == -1).any():
+        return False
+    if matrix.dtype.kind != "f" and (
+        matrix.width <= _USUAL_TOP or len(set(first[0])) > matrix.width / 2
+    ):
+        return False
+    remedy = f"Add {setting('layout', 'list')} or {setting('layout', 'scores')}"
+    raise InputError("its whole numbers could be items or scores", remedy, matrix.path)
+
+
+def _targets_in_order(examples: ExampleSet, key: Key, items: ItemNaming) -> Iterator[pa.Table]:
+    """Bring the targets and any prefixes to the driver, as the matrix names and orders them."""
+    names = [
+        name for name in (col.TARGET, col.TARGETS, col.PREFIX) if name in examples.frame.columns
+    ]
+    # An id that is no row's number is refused by the join. Here it must only not span many parts.
+    row = F.least(F.greatest(F.col(key.id), F.lit(-1)), F.lit(examples.count))
+    for part in collect_in_order(
+        examples.frame.select(row.alias(ID), *names), ID, step=_EXAMPLES_AT_ONCE
+    ):
+        named = {}
+        for name in names:
+            raw = ragged.whole(part[name])
+            is_list = name != col.TARGET
+            named[name] = renest(items.named(raw.flatten()), raw) if is_list else items.named(raw)
+        yield pa.table(named)
+
+
+def _ranked(
+    matrix: Matrix,
+    sign: int,
+    items: ItemNaming,
+    in_order: Iterator[pa.Table],
+    depth: int,
+    counts: Counter[str],
+) -> Iterator[pa.Table]:
+    """Rank the matrix on the driver, a chunk at a time, beside the targets of its rows."""
+    columns = items.columns_of(matrix.width, matrix.path)
+    held = next(in_order)
+    for start, chunk in matrix.chunks():
+        while len(held) < len(chunk):
+            held = pa.concat_tables([held, next(in_order)])
+        truth, held = held.slice(0, len(chunk)), held.slice(len(chunk))
+        scores = sign * chunk.astype(np.float64) if sign < 0 or chunk.dtype.kind != "f" else chunk
+        for row in np.flatnonzero(np.isnan(scores.max(axis=1)))[:1]:
+            remedy = "Give every item a score, with -inf for those to leave out"
+            raise InputError("a score is NaN", remedy, matrix.path, f"row {start + row}")
+        if col.PREFIX in truth.column_names:
+            scores = _without_seen(scores, truth[col.PREFIX])
+        targets = targets_of(truth).flatten().to_numpy()
+        is_outside = (targets < columns.min()) | (targets >= matrix.width)
+        counts.update(targets=len(targets), outside=int(is_outside.sum()))
+        one_each = targets if col.TARGET in truth.column_names else None
+        yield pa.table(ranked_scores(scores, columns, one_each, depth))
+
+
+def _without_seen(scores: np.ndarray, prefixes: pa.ChunkedArray) -> np.ndarray:
+    rows, seen = ragged.owners(ragged.lengths(prefixes)), ragged.flat(prefixes).to_numpy()
+    has_column, scores = (seen >= 0) & (seen < scores.shape[1]), scores.copy()
+    scores[rows[has_column], seen[has_column]] = -np.inf
+    return scores

@@ -1,0 +1,101 @@
+"""Deciding how each run's predictions are keyed, and how they name the items."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.spelling import setting
+from sessrec_spark.evaluation.truth.example_set import ExampleSet
+from sessrec_spark.evaluation.runs.run_inputs import OpenRun
+from sessrec_spark.evaluation.runs.matrix import recognise_matrix
+from sessrec_spark.evaluation.truth.ground_truth import Truth
+from sessrec_spark.predictions.items import SAY_IDS, ItemNaming
+from sessrec_spark.predictions.keys import BY_EXAMPLE, BY_ROW, MIRRORED_ID, Key
+from sessrec_spark.predictions.matrices import Matrix
+from sessrec_spark.predictions.reading import PredictionSource, recognise
+
+_MIRRORED = Key("in the other row order", MIRRORED_ID)
+
+
+@dataclass
+class RunLists:
+    """One file of predictions, ready to be joined."""
+
+    opened: OpenRun
+    found: PredictionSource
+    key: Key  # as `found.key`, but for the order of the rows
+    items: ItemNaming
+
+    @property
+    def name(self) -> str:
+        return self.opened.name
+
+    @property
+    def path(self) -> str:
+        return self.opened.data.path
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether sessrec made these lists itself."""
+        return bool(self.opened.model)
+
+    @property
+    def is_mirrored(self) -> bool:
+        return self.key == _MIRRORED
+
+
+def lists_of_runs(
+    truth: Truth,
+    examples: ExampleSet,
+    opened: Sequence[OpenRun],
+    rows: col.ExampleOrder | None,
+    by: Sequence[str],
+) -> list[RunLists]:
+    """Find each run's layout and key. The lists keep the model columns that `by` names.
+
+    `rows` is the order of a lone file, or of every keyless one that does not state its own.
+    """
+    if rows and len(opened) == 1 and not opened[0].reading.rows:
+        reading = opened[0].reading.model_copy(update={"rows": rows})
+        opened, rows = [replace(opened[0], reading=reading)], None
+    runs = [_lists_of(truth, examples, one, rows, by) for one in opened]
+    if rows and not any(run.found.key == BY_ROW for run in runs):
+        remedy = "Leave it out, or give it for the one model that is numbered in the other order"
+        raise InputError(f"{setting('rows')} describes keyless files, and none is", remedy)
+    return runs
+
+
+def _lists_of(
+    truth: Truth,
+    examples: ExampleSet,
+    opened: OpenRun,
+    rows: col.ExampleOrder | None,
+    by: Sequence[str],
+) -> RunLists:
+    reading, data, expected = opened.reading, opened.data, truth.expected
+    items = truth.items(reading.ids or "raw")
+    if items.ids != "raw":
+        expected = replace(expected, types=expected.types | {col.TARGET: "long"})
+    if isinstance(data, Matrix):
+        key = _row_key(truth, reading.rows or rows, data.path)
+        found = recognise_matrix(data, reading, truth, expected, examples, key)
+    else:
+        found = recognise(data, reading, expected, opened.fold, by)
+        key = found.key
+        if key == BY_ROW and reading.ids is None and found.layout != "full-rank":
+            problem = "a table without example_id needs to say what its ids are"
+            raise InputError(problem, SAY_IDS, data.path)
+        if key.id == col.EXAMPLE_ID:
+            key = _row_key(truth, reading.rows or (rows if key == BY_ROW else None), data.path)
+    if found.layout == "full-rank" and examples.has_several:
+        problem = "it gives one rank for each example, and the truth has several targets"
+        raise InputError(problem, "Give lists of items", data.path)
+    return RunLists(opened, found, key, items)
+
+
+def _row_key(truth: Truth, rows: col.ExampleOrder | None, path: str) -> Key:
+    if rows is not None and truth.example_order is None:
+        problem = f"{setting('rows')} needs a static dataset whose sessions are known"
+        raise InputError(problem, "Leave it out: row i is then example i", path)
+    return BY_EXAMPLE if rows in (None, truth.example_order) else _MIRRORED

@@ -1,0 +1,1 @@
+"""The ground truth of an evaluation: a stored dataset or a plain table, and its examples."""

@@ -1,0 +1,236 @@
+"""A stored dataset as the ground truth."""
+
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.core import ragged
+from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.settings import suggest
+from sessrec_spark.core.spelling import setting
+from sessrec_spark.datasets import fairness
+from sessrec_spark.datasets.manifest import Manifest, Period
+from sessrec_spark.datasets.store import Dataset
+from sessrec_spark.engine.materialising import materialise
+from sessrec_spark.engine.session import Engine
+from sessrec_spark.engine.tasks import column_named
+from sessrec_spark.evaluation.options import Evaluation
+from sessrec_spark.evaluation.truth.example_set import (
+    ANSWERED_AT,
+    LAST_CLICKS,
+    SHOWN_ITEMS,
+    ExampleSet,
+    after_each_click,
+    bin_of,
+    with_session_ends,
+    with_tail,
+)
+from sessrec_spark.evaluation.truth.ground_truth import Truth, note_input
+from sessrec_spark.metrics import segments as seg
+from sessrec_spark.metrics.ranks import IS_TAIL
+from sessrec_spark.predictions.column_roles import USER_ID, TruthSchema
+from sessrec_spark.predictions.items import ItemNaming, NumberedItems, RawItems
+from sessrec_spark.predictions.keys import GOAL_NUMBER
+from sessrec_spark.readers.logs.log_format import LogFormat
+from sessrec_spark.reports.content import DatasetInfo
+
+_CHECKED_CLICKS = 5_000_000  # past this, the checks would take longer than the evaluation
+
+
+@dataclass
+class DatasetTruth(Truth):
+    dataset: Dataset
+
+    @classmethod
+    def open(
+        cls, engine: Engine, dataset: Dataset, options: Evaluation, info: DatasetInfo
+    ) -> "DatasetTruth":
+        manifest = dataset.manifest
+        for name in options.by:
+            if name not in manifest.kept:
+                problem = (
+                    f"the dataset did not keep a column {name!r} ({suggest(name, manifest.kept)})"
+                )
+                keep = setting("settings.reader.keep", [*manifest.kept, name])
+                remedy = f"Prepare it again with {keep}"
+                raise InputError(problem, remedy, info.path)
+        if options.rest_of_session and manifest.several_targets:
+            problem = f"{setting('rest_of_session', True)} is for datasets with one target"
+            raise InputError(problem, "Leave it out", info.path)
+        types: dict[str, col.IdType] = {
+            col.EXAMPLE_ID: "long",
+            col.SESSION_ID: manifest.session_type,
+            col.POSITION: "long",
+            col.TARGET: manifest.item_type,
+        }
+        reader = (manifest.protocol or {}).get("reader", {"time_format": "epoch_s"})
+        log = LogFormat.model_construct(**reader) if manifest.test_period else None
+        expected = TruthSchema(
+            types, manifest.split_id, True, tuple(manifest.goals), log, tuple(manifest.kept)
+        )
+        return cls(engine, options, info, expected, dataset)
+
+    @property
+    def example_order(self) -> col.ExampleOrder | None:
+        manifest = self.dataset.manifest
+        has_runs = manifest.sessions_known and not manifest.several_targets
+        return manifest.example_order if has_runs and manifest.example_order != "time" else None
+
+    @property
+    def catalog_size(self) -> int:
+        return self.options.catalog_size or self.dataset.manifest.counts.items
+
+    @property
+    def positions_may_shift(self) -> bool:
+        return bool(self.dataset.manifest.repeated_rows or self.dataset.manifest.tied_times)
+
+    @property
+    def period(self) -> Period | None:
+        return self.dataset.manifest.test_period
+
+    @property
+    def is_public(self) -> bool:
+        """Whether the protocol asks to show histories, and the counts are its published split's."""
+        manifest = self.dataset.manifest
+        paper = (manifest.protocol or {}).get("paper", {})
+        return bool(manifest.published_split and paper.get("show_histories"))
+
+    def fairness(self) -> dict[str, str]:
+        counts = self.dataset.counts
+        if counts.train_clicks + counts.test_clicks > _CHECKED_CLICKS:
+            return {"Not checked": "This takes a pass over all clicks; sessrec info makes it."}
+        return fairness.check(self.engine, self.dataset)
+
+    def items(self, ids: str) -> ItemNaming:
+        if ids == "raw":
+            return RawItems(ids, self.dataset.catalog)
+        return NumberedItems(
+            ids, self.dataset.catalog, ragged.whole(self.dataset.numbering[col.ITEM_ID])
+        )
+
+    def load(self, *, is_replayed: bool) -> ExampleSet:
+        manifest, options = self.dataset.manifest, self.options
+        has_times, has_one = manifest.test_period is not None, not manifest.several_targets
+        is_replayed = has_one and (is_replayed or manifest.kind == "stream")
+        frame, count = self._described_by_prefix(), manifest.counts.test_examples
+        if has_one:
+            frame = self._with_popularity(frame)
+        if self.example_order:
+            frame = with_session_ends(frame)
+        if has_times or options.rest_of_session:
+            test = self.dataset.unordered("test")
+            clicks = after_each_click(test, times=has_times, rest=options.rest_of_session)
+            frame = frame.join(clicks, [col.SESSION_ID, col.POSITION], "left")
+        if has_times:
+            day = F.floor(F.col(ANSWERED_AT) / seg.DAY).cast("int")
+            frame = frame.withColumn(seg.DATE.column, day)
+        if is_replayed:
+            frame = self._with_replay_segments(frame)
+        wanted = {
+            seg.GOAL: bool(manifest.goals),
+            seg.REPEAT: has_one,
+            seg.PREFIX_LENGTH: True,
+            seg.POPULARITY: has_one,
+            seg.DATE: has_times,
+            seg.PERIOD: is_replayed,
+            seg.ITEM_AGE: is_replayed and has_times,
+        }
+        segments = [segment for segment, is_wanted in wanted.items() if is_wanted]
+        for name in set(options.by) & {segment.name for segment in segments}:
+            problem = f"the report has a segment {name!r} of its own"
+            raise InputError(problem, "Give the log's column another name", self.info.path)
+        segments += map(seg.Segment, options.by)
+        notes = []
+        if options.exclude_seen and (repeats := manifest.counts.repeat_targets):
+            notes.append(
+                f"{repeats:,} of {count:,} examples have a target that is in their prefix. "
+                "Without the seen items, no model can find it."
+            )
+        return ExampleSet(
+            materialise(frame), count, col.SESSION_ID, segments, not has_one, tuple(notes)
+        )
+
+    def _described_by_prefix(self) -> DataFrame:
+        """Select the stored examples' columns. Prefixes are most of the bytes, so they end here."""
+        manifest, log = self.dataset.manifest, self.expected.log
+        position, prefix = F.col(col.POSITION).cast("long"), F.col(col.PREFIX)
+        target = col.TARGETS if manifest.several_targets else col.TARGET
+        columns = {name: F.col(name) for name in (col.EXAMPLE_ID, col.SESSION_ID, target)}
+        columns |= {col.POSITION: position, seg.PREFIX_LENGTH.column: bin_of(position, seg.LENGTHS)}
+        first_shown = F.greatest(F.size(prefix) - SHOWN_ITEMS, F.lit(0)) + 1
+        columns[LAST_CLICKS] = F.slice(prefix, first_shown, SHOWN_ITEMS)
+        columns |= {col.kept(name): column_named(name) for name in manifest.kept}
+        for name in self.options.by:
+            columns[seg.Segment(name).column] = F.coalesce(column_named(name), F.lit(""))
+        if not manifest.several_targets:
+            columns[seg.REPEAT.column] = (~F.array_contains(prefix, F.col(target))).cast("byte")
+        if manifest.goals:
+            number = F.array_position(F.array(*map(F.lit, manifest.goals)), F.col(col.GOAL)) - 1
+            columns |= {GOAL_NUMBER: number.cast("long"), seg.GOAL.column: F.col(col.GOAL)}
+        if self.options.exclude_seen:
+            columns[col.PREFIX] = prefix
+        if log and log.user:
+            columns[USER_ID] = F.regexp_replace(col.SESSION_ID, "@[^@]*$", "")
+        examples = self.dataset.unordered("examples")
+        return examples.select(*(one.alias(name) for name, one in columns.items()))
+
+    def _with_popularity(self, examples: DataFrame) -> DataFrame:
+        """Say whether each target is in the head, in the tail, or has no click in train."""
+        supports = self.dataset.catalog[col.SUPPORT].to_numpy()
+        items = self.dataset.unordered("items").select(
+            F.col(col.ITEM_ID).alias(col.TARGET), col.SUPPORT
+        )
+        examples = examples.join(items, col.TARGET, "left").fillna(0, col.SUPPORT)
+        if (popular := self.popular_items()) is None:
+            least = seg.head_support(supports, self.options.head_share)
+            examples = examples.withColumn(IS_TAIL, F.col(col.SUPPORT) < least)
+        else:
+            examples = with_tail(examples, popular)
+        group = F.when(~F.col(IS_TAIL), 0).when(F.col(col.SUPPORT) > 0, 1).otherwise(2)
+        return examples.withColumn(seg.POPULARITY.column, group.cast("byte")).drop(col.SUPPORT)
+
+    def _with_replay_segments(self, examples: DataFrame) -> DataFrame:
+        """Add the tenth of the replay that each example falls into, and its target's age."""
+        column, start, span = _extent_of_replay(self.dataset.manifest)
+        tenth = F.greatest(
+            F.least(F.floor((F.col(column) - start) / span * 10), F.lit(9)), F.lit(0)
+        )
+        examples = examples.withColumn(seg.PERIOD.column, tenth.cast("byte"))
+        if self.period is None:
+            return examples
+        clicks = self.dataset.unordered("train").union(self.dataset.unordered("test"))
+        by_item = clicks.groupBy(F.col(col.ITEM_ID).alias(col.TARGET))
+        firsts = by_item.agg(F.min(F.unix_micros(col.TIME)).alias("first_click"))
+        age = bin_of(F.col(ANSWERED_AT) - F.col("first_click"), seg.AGES)
+        aged = examples.join(firsts, col.TARGET, "left").withColumn(seg.ITEM_AGE.column, age)
+        return aged.drop("first_click")
+
+
+def describe(manifest: Manifest, path: str, name: str, fold: str) -> DatasetInfo:
+    info = DatasetInfo(
+        dataset=name,
+        fold=fold,
+        kind="stream" if manifest.kind == "stream" else "static",
+        path=path,
+        split_id=manifest.split_id or None,
+        train_id=manifest.train_id or None,
+        counts=manifest.counts.model_dump(),
+        hit_rate_label=manifest.terms.hit_rate,
+        percent=manifest.terms.percent,
+        published_split=manifest.published_split,
+        sessions_known=manifest.sessions_known,
+        notes=list(manifest.notes),
+    )
+    if manifest.input:
+        note_input(info, manifest.input)
+    return info
+
+
+def _extent_of_replay(manifest: Manifest) -> tuple[str, int, int]:
+    period = manifest.test_period
+    if manifest.kind == "stream" or period is None:
+        return col.EXAMPLE_ID, 0, manifest.counts.test_examples
+    first, last = (round(time.timestamp() * 1e6) for time in (period.first, period.last))
+    return ANSWERED_AT, first, max(last - first, 1)

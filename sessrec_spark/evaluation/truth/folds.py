@@ -1,0 +1,44 @@
+"""Opening what was given as the truth: a table, a dataset, or each fold of a collection."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sessrec_spark.datasets.manifest import is_dataset
+from sessrec_spark.datasets.store import open_dataset
+from sessrec_spark.engine.session import Engine
+from sessrec_spark.evaluation.options import Evaluation
+from sessrec_spark.evaluation.truth.dataset_truth import DatasetTruth, describe
+from sessrec_spark.evaluation.truth.ground_truth import Truth
+from sessrec_spark.evaluation.truth.plain_truth import PlainTruth
+from sessrec_spark.predictions.reading import names_a_model
+from sessrec_spark.predictions.truth_table import SPELLINGS
+from sessrec_spark.readers.formats import open_table
+from sessrec_spark.reports.content import MEAN, DatasetInfo
+from sessrec_spark.storage.files import CATALOG_PREFIX, join, name_of
+
+
+def open_truths(
+    engine: Engine, data: Any, options: Evaluation, name: str | None
+) -> tuple[Sequence[Truth], DatasetInfo | None]:
+    """One truth; or a collection's, and the description of their mean."""
+    is_path = isinstance(data, str) and not data.startswith(CATALOG_PREFIX)
+    if not is_path or not is_dataset(engine.storage, data):
+        if wanted := {name: [name] for name in options.by if names_a_model(name)}:
+            options = _for_truth(options, open_table(engine, data, "truth", SPELLINGS).find(wanted))
+        return [PlainTruth.open(engine, data, options, name)], None
+    whole = open_dataset(engine.storage, data)
+    name = name or whole.manifest.name
+    truths = []
+    for child, fold in whole.folds().items():
+        info = describe(fold.manifest, join(data, child), name, name_of(child))
+        truths.append(
+            DatasetTruth.open(engine, fold, _for_truth(options, fold.manifest.kept), info)
+        )
+    is_collection = whole.manifest.kind == "collection"
+    return truths, describe(whole.manifest, data, name, MEAN) if is_collection else None
+
+
+def _for_truth(options: Evaluation, columns: Collection[str]) -> Evaluation:
+    """Leave out of `by` the model columns that the truth lacks, since the lists may have them."""
+    by = tuple(name for name in options.by if name in columns or not names_a_model(name))
+    return options.model_copy(update={"by": by})

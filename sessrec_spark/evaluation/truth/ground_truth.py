@@ -1,0 +1,102 @@
+"""The ground truth of one evaluation: a plain table here, and a dataset in `dataset_truth`."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.ragged import Integers
+from sessrec_spark.datasets.manifest import Period
+from sessrec_spark.engine.session import Engine
+from sessrec_spark.evaluation.options import Evaluation
+from sessrec_spark.evaluation.truth.example_set import (
+    ExampleSet,
+)
+from sessrec_spark.predictions.column_roles import TruthSchema
+from sessrec_spark.predictions.items import ItemNaming
+from sessrec_spark.predictions.ordering import TieOrder
+from sessrec_spark.readers.input_summary import InputSummary, Skip
+from sessrec_spark.reports.content import DatasetInfo
+from sessrec_spark.storage.files import name_of
+
+
+@dataclass
+class Truth(ABC):
+    engine: Engine
+    options: Evaluation
+    info: DatasetInfo
+    expected: TruthSchema
+
+    @abstractmethod
+    def load(self, *, is_replayed: bool) -> ExampleSet: ...
+
+    @abstractmethod
+    def items(self, ids: str) -> ItemNaming:
+        """The items as predictions with these `ids` name them."""
+
+    @property
+    def example_order(self) -> col.ExampleOrder | None:
+        """None where a matrix's rows cannot be in the other order."""
+        return None
+
+    @property
+    def catalog_size(self) -> int | None:
+        return self.options.catalog_size
+
+    @property
+    def positions_may_shift(self) -> bool:
+        return False
+
+    @property
+    def period(self) -> Period | None:
+        return None
+
+    def fairness(self) -> dict[str, str]:
+        """Whether the truth is a fair test: each check's finding."""
+        return {}
+
+    def popular_items(self) -> pa.Array | None:
+        path, kind = self.options.popular_items, self.expected.types[col.TARGET]
+        if path is None:
+            return None
+        lines = self.engine.storage.read_bytes(path).decode("utf-8-sig", "replace").splitlines()
+        remedy = "Write one raw item id on each line, without a header"
+        items = {line.strip(): number for number, line in enumerate(lines, start=1) if line.strip()}
+        for item, number in items.items():
+            if kind == "long" and not re.fullmatch(r"0|-?[1-9]\d{0,17}", item):
+                raise InputError(f"{item[:40]!r} is not an item id", remedy, path, f"line {number}")
+        if not items:
+            raise InputError("the file lists no item", remedy, path)
+        return pa.array(list(items)).cast(col.id_type(kind))
+
+
+@dataclass(frozen=True)
+class TrecItems(ItemNaming):
+    """The items of TREC's qrels. trec_eval gives a tie to the id that comes last as text."""
+
+    @property
+    def tie_order(self) -> TieOrder:
+        return self._descending
+
+    def columns_of(self, width: int, path: str) -> Integers:
+        columns = super().columns_of(width, path)
+        return columns[np.argsort(self._descending(pa.array(columns)))]
+
+    def _descending(self, named: pa.Array) -> pa.Array:
+        return pc.rank(self.raw(named).cast(pa.string()), "descending", tiebreaker="dense")
+
+
+def note_input(info: DatasetInfo, read: InputSummary) -> None:
+    info.files, info.rows, info.skipped_files = read.files or None, read.rows, skipped_files(read)
+    info.table_version = read.version
+
+
+def skipped_files(read: InputSummary) -> list[str]:
+    """A marker such as _SUCCESS is in nearly every folder, so its name says enough."""
+    named = ((name_of(p) if rule == Skip.MARKER else p, rule) for p, rule in read.skipped.items())
+    return list(dict.fromkeys(f"{path} ({rule})" for path, rule in named))

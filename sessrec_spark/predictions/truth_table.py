@@ -1,0 +1,256 @@
+"""A plain truth table: `example_id`, its target or targets, and if known its session."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.core import ragged
+from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.spelling import setting
+from sessrec_spark.metrics.ranks import GAINS
+from sessrec_spark.metrics.registry import OTTO_WEIGHTS
+from sessrec_spark.metrics.segments import GOAL, Segment
+from sessrec_spark.predictions import column_roles, list_cells, values
+from sessrec_spark.predictions.column_roles import TruthSchema
+from sessrec_spark.predictions.keys import GOAL_NUMBER
+from sessrec_spark.predictions.truth_survey import FLAGS, RELEVANCE, matches, survey
+from sessrec_spark.readers.input_tables import InputTable
+from sessrec_spark.readers.lines import plain_name
+from sessrec_spark.readers.records import Records, as_text
+from sessrec_spark.readers.sources import Source
+
+_IDS = (col.EXAMPLE_ID, col.SESSION_ID, col.POSITION)
+SPELLINGS = {role: column_roles.SPELLINGS[role] for role in (*_IDS, col.SPLIT_ID)} | {
+    col.TARGET: ("target", "next_item", "label"),
+    col.TARGETS: ("targets",),
+}
+RELEVANT, REPEATED = "relevant", "repeated"  # counts of an example's targets
+# The stand-in target of a judged query without a relevant item, which no list holds.
+_NO_TARGET = {pa.string(): "(no relevant item)", pa.int64(): 2 - 2**63}
+_GRADES = ("relevance", "gain", "gains")
+_RIVAL = "rival"  # a second column of targets
+
+
+@dataclass(frozen=True)
+class TruthRows:
+    """Turns a truth's records into rows with TARGET, or with TARGETS and perhaps GAINS."""
+
+    found: dict[str, str]  # the column of each role
+    expected: TruthSchema
+    is_long: bool = False  # an example may have several rows
+    separator: str = ""  # between the file's fields
+    between: dict[str, str] = field(default_factory=dict)  # between the ids in a cell, by role
+    groups: Sequence[str] = ()  # the roles of the columns to group by
+    flags: dict[str, str] = field(default_factory=dict)  # the kinds of unused columns, by role
+
+    @property
+    def schema(self) -> pa.Schema:
+        types = {role: col.id_type(kind) for role, kind in self.expected.types.items()}
+        items = pa.list_(types[col.TARGET])
+        if self.is_long or col.TARGET not in self.found:
+            del types[col.TARGET]
+            types[col.TARGETS] = items
+        optional = {col.PREFIX: (col.PREFIX, items), RELEVANCE: (GAINS, pa.list_(pa.float64()))}
+        types.update(column for role, column in optional.items() if role in self.found)
+        types |= dict.fromkeys(self.groups, pa.string())
+        return pa.schema(types | dict.fromkeys([*self.flags, col.IS_BAD], pa.bool_()))
+
+    def convert(self, records: Records) -> pa.Table:
+        fields, types = records.fields, self.expected.types
+        kind = types[col.TARGET]
+        rows = {r: values.read_ids(records, r, fields[r], types[r]) for r in types if r in fields}
+        ids = rows[col.EXAMPLE_ID]
+        records.named_by = "example", ids
+        for role in {col.TARGETS, col.PREFIX} & fields.keys():
+            rows[role] = _id_lists(records, role, kind, self.between.get(role))
+        if col.TARGET in rows:
+            is_blank = ragged.as_mask(pc.equal(as_text(fields[col.TARGET]), ""))
+            records.reject(is_blank, lambda _: "target is missing", "Fill it in, or drop the row")
+        if _RIVAL in fields:
+            _reject_rival(records, rows[col.TARGET], kind, self.found)
+        if self.is_long:
+            rows[col.TARGETS] = ragged.nest(rows.pop(col.TARGET), np.ones(len(records), np.int64))
+        if RELEVANCE in fields:
+            rows[GAINS] = _gains(records, rows[col.TARGETS], self.is_long, self.separator)
+        rows |= {role: as_text(fields[role]).fill_null("") for role in self.groups}
+        rows |= {role: matches(fields[role], FLAGS[flag]) for role, flag in self.flags.items()}
+        return pa.table(rows | {col.IS_BAD: records.is_bad})
+
+
+class OttoLabels(TruthRows):
+    """OTTO's test_labels.jsonl: a line for each session, with the targets of up to three goals."""
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([*super().schema, (GOAL_NUMBER, pa.int64()), (GOAL.column, pa.string())])
+
+    def convert(self, records: Records) -> pa.Table:
+        sessions = values.read_ids(records, "session", records.fields[col.SESSION_ID], "long")
+        parts, size = [], len(records)
+        for number, goal in enumerate(OTTO_WEIGHTS):
+            raw = records.fields[goal]
+            if not pa.types.is_list(raw.type):
+                raw = ragged.nest(raw.drop_null(), ragged.as_mask(raw.is_valid()).astype(np.int64))
+            targets = values.read_id_lists(records, goal, raw, "long")
+            sizes = values.sizes_of(targets)
+            rows = {
+                col.EXAMPLE_ID: pc.add(pc.multiply(sessions, len(OTTO_WEIGHTS)), number),
+                col.SESSION_ID: sessions,
+                GOAL_NUMBER: np.full(size, number),
+                GOAL.column: pa.repeat(goal, size),
+                col.TARGETS: ragged.nest(targets.flatten(), sizes),
+                col.IS_BAD: records.is_bad,
+            }
+            # The first goal stays even without targets, so that every session is known.
+            parts.append(pa.table(rows).filter((sizes > 0) | (number == 0) | records.is_bad))
+        return pa.concat_tables(parts)
+
+
+def read_truth(
+    table: InputTable, *, many: bool, by: Sequence[str], prefixes: bool, accept_suspect: bool
+) -> tuple[Source, TruthRows]:
+    """Choose a truth's columns. `many` allows a repeated `example_id`, and `by` names groups."""
+    if any(name.startswith("labels.") for name in table.schema.names) and not by:
+        found = {col.SESSION_ID: _needed(table, ["session"], "OTTO's layout")["session"]}
+        found |= {goal: f"labels.{goal}" for goal in OTTO_WEIGHTS}
+        ids: dict[str, col.IdType] = dict.fromkeys(
+            (col.EXAMPLE_ID, col.SESSION_ID, col.TARGET), "long"
+        )
+        return table.select(found), OttoLabels(found, TruthSchema(ids, goals=tuple(OTTO_WEIGHTS)))
+    is_qrels = table.format in ("TREC", "JSON")
+    found = _columns(table, many=many or is_qrels, is_qrels=is_qrels)
+    if prefixes:
+        found |= _needed(table, [col.PREFIX], setting("exclude_seen", True))
+    groups = {Segment(name).column: own for name, own in _needed(table, by, setting("by")).items()}
+    is_long = col.TARGET in found and (is_qrels or many)
+    types, split_id, flags = survey(
+        table, found | groups, is_long=is_long, checks_unused=not (is_qrels or accept_suspect)
+    )
+    found.pop(col.SPLIT_ID, None)
+    flag_columns = {f"flag_{number}": name for number, name in enumerate(flags)}
+    rows = TruthRows(
+        found | groups | flag_columns,
+        TruthSchema(types, split_id),
+        is_long,
+        table.separator,
+        _separators(table, found, types[col.TARGET]),
+        list(groups),
+        {role: flags[name] for role, name in flag_columns.items()},
+    )
+    return table.select(rows.found), rows
+
+
+def _columns(table: InputTable, *, many: bool, is_qrels: bool) -> dict[str, str]:
+    """Return the column of each role, with TARGET or TARGETS."""
+    found = table.find(SPELLINGS)
+    grades = table.find({RELEVANCE: ["score", "relevance"] if is_qrels else _GRADES})
+    if many and col.TARGETS in found:
+        found.pop(col.TARGET, None)
+    elif many and (items := table.find({col.TARGET: (col.ITEM_ID,)})):
+        if found.get(col.TARGET, "").casefold() == "label":
+            remedy = "Rename label to relevance if it grades the item, and otherwise to target"
+            raise InputError("item_id and label could each be the target", remedy, table.path)
+        found = items | found
+    if col.EXAMPLE_ID not in found or not {col.TARGET, col.TARGETS} & found.keys():
+        absent = col.TARGET if col.EXAMPLE_ID in found else col.EXAMPLE_ID
+        problem = f"the truth has no column {absent} among {', '.join(table.schema.names)}"
+        raise InputError(problem, "Give a dataset, or a table of example_id and target", table.path)
+    if col.TARGET in found and pa.types.is_list(table.type_of(found[col.TARGET])):
+        remedy = "Give one target for each example, or call the column targets"
+        raise InputError("target is a list", remedy, table.path)
+    if col.TARGET in found:
+        others = [n for n in (col.TARGETS, "next_item") if not _is_named(found[col.TARGET], n)]
+        found.pop(col.TARGETS, None)
+        found |= table.find({_RIVAL: others})
+    return found | grades if many or col.TARGET not in found else found
+
+
+def _is_named(column: str, name: str) -> bool:
+    return plain_name(column) == plain_name(name)
+
+
+def _reject_rival(
+    records: Records, targets: pa.Array, kind: col.IdType, found: dict[str, str]
+) -> None:
+    """Reject the rows whose second column of targets says something else than the first."""
+    rival, raw = found[_RIVAL], records.fields[_RIVAL]
+    remedy = "Drop the column that you do not mean"
+    if _is_named(rival, col.TARGETS) or pa.types.is_list(raw.type):
+        others = _id_lists(records, _RIVAL, kind, None)
+        sizes = values.sizes_of(others)
+        is_same = pc.equal(others.flatten(), targets.take(ragged.owners(sizes)))
+        differs = (ragged.count_each(~ragged.as_mask(is_same), sizes) > 0) | (sizes == 0)
+        remedy = f"Add {setting('targets', 'many')} to use {rival}, or drop that column"
+    else:
+        differs = ~ragged.as_mask(pc.equal(values.read_ids(records, rival, raw, kind), targets))
+    problem = f"the columns {found[col.TARGET]} and {rival} name different targets"
+    records.reject(differs, lambda _: problem, remedy)
+
+
+def _needed(table: InputTable, names: Sequence[str], asker: str) -> dict[str, str]:
+    found = table.find({name: [name] for name in names})
+    for name in names:
+        if name not in found:
+            problem = (
+                f"{asker} needs a column {name}, and the truth has {', '.join(table.schema.names)}"
+            )
+            raise InputError(problem, "Add that column, or correct the setting", table.path)
+    return found
+
+
+def _separators(table: InputTable, found: dict[str, str], kind: col.IdType) -> dict[str, str]:
+    cells = {role: found[role] for role in (col.TARGETS, col.PREFIX) if role in found}
+    text = {role: name for role, name in cells.items() if values.is_text(table.type_of(name))}
+    return {
+        role: list_cells.find_separator(table, n) for role, n in text.items() if kind == "string"
+    }
+
+
+def _id_lists(records: Records, role: str, kind: col.IdType, separator: str | None) -> pa.Array:
+    raw = records.fields[role]
+    if not pa.types.is_list(raw.type):
+        raw = list_cells.split_cells(records, raw, separator, numbers=kind == "long")
+    remedy = "Fill it in, or write an empty list"
+    records.reject(ragged.as_mask(raw.is_null()), lambda _: f"{role} is missing", remedy)
+    return values.read_id_lists(records, role, raw, kind)
+
+
+def _gains(records: Records, targets: pa.Array, is_long: bool, separator: str) -> pa.Array:
+    raw = records.fields[RELEVANCE]
+    if is_long:
+        raw = values.renest(raw, targets)
+    elif not pa.types.is_list(raw.type):
+        raw = list_cells.split_cells(records, raw, None, numbers=True)
+    is_uneven = values.sizes_of(raw) != values.sizes_of(targets)
+    records.reject(is_uneven, lambda _: "there is not one relevance per target", "Correct the row")
+    gains = values.read_scores(records, raw, separator)
+    is_infinite = ragged.as_mask(pc.is_inf(gains.flatten()))
+    is_unusable = ragged.count_each(is_infinite, values.sizes_of(gains)) > 0
+    records.reject(is_unusable, lambda _: "a relevance is infinite", "Give a grade, such as 3")
+    return gains
+
+
+def tidy_targets(rows: pa.Table, *, fill: bool) -> pa.Table:
+    """Keep each example's distinct, relevant targets, ascending. A repeat keeps its best gain.
+
+    With `fill`, an example without any gets one that no list holds, so that it scores 0.
+    """
+    owner, items = ragged.owners(ragged.lengths(rows[col.TARGETS])), ragged.flat(rows[col.TARGETS])
+    has_gains = GAINS in rows.column_names
+    loss = -ragged.flat(rows[GAINS]).to_numpy() if has_gains else np.full(len(owner), -1.0)
+    pairs = pa.table({"owner": owner, "item": items, "loss": loss}).filter(loss < 0)
+    pairs = ragged.sorted_by(pairs, "owner", "item", "loss")
+    distinct = pairs.filter(ragged.run_starts(pairs, "owner", "item"))
+    listed, sizes = (np.bincount(one["owner"], minlength=len(rows)) for one in (pairs, distinct))
+    tidy = {
+        col.TARGETS: ragged.nest(distinct["item"], sizes),
+        GAINS: ragged.nest(-distinct["loss"].to_numpy(), sizes),
+    }
+    if fill:
+        for name, stand_in in {col.TARGETS: _NO_TARGET[items.type], GAINS: 0.0}.items():
+            tidy[name] = pc.if_else(sizes == 0, pa.scalar([stand_in], tidy[name].type), tidy[name])
+    return ragged.with_columns(rows, tidy | {RELEVANT: sizes, REPEATED: listed - sizes})

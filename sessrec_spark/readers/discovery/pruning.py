@@ -1,0 +1,87 @@
+"""Pruning a table of a catalog or lake to some days, by a filter that its reader pushes down."""
+
+import re
+from dataclasses import replace
+from datetime import date, timedelta
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from sessrec_spark.readers.discovery.partitions import DAY_NAME, DayRange, start_of
+from sessrec_spark.readers.input_tables import InputTable, ObjectTable
+from sessrec_spark.readers.spark_scan import column_named
+from sessrec_spark.readers.time_text import to_days
+
+_DAY_TYPES = (pa.date32(), pa.string(), pa.int32(), pa.int64())
+_MOST_DAYS = 20_000  # a text column with more values is no date partition
+
+
+def day_column(table: InputTable) -> str | None:
+    """Return the column that is named like a date partition, if there is one."""
+    plain = (one.name for one in table.schema if one.type in _DAY_TYPES)
+    return next((column for column in plain if re.fullmatch(DAY_NAME, column, re.I)), None)
+
+
+def pruned(
+    table: ObjectTable, days: DayRange, zone: str, time: str | None, unit: float | None
+) -> ObjectTable:
+    """Keep the rows of `days`: by the date column, or else by `time`, which may count `unit`s."""
+    if days == DayRange():
+        return table
+    frame, listing = cast(DataFrame, table.rows), replace(table.listing)
+    column, is_kept = day_column(table), None
+    if column and dict(frame.dtypes)[column] in ("date", "string"):
+        held = _days_held(frame, column)
+        if partitions := {DayRange(one, one) for one in held.values() if one}:
+            days = days.widened(partitions)
+            listing.is_cut_daily = days.cuts_daily(partitions)
+            is_kept = _keeping_days(column_named(column), held, days)
+    if is_kept is None and time:
+        column, is_kept = time, _keeping_times(frame, time, days, zone, unit)
+    if column is None or is_kept is None:
+        return table
+    listing.pruned = [f"rows whose {column} is not of a day {days}"]
+    rows = frame.where(is_kept | column_named(column).isNull())
+    return replace(table, rows=rows, listing=listing)
+
+
+def _keeping_times(
+    frame: DataFrame, column: str, days: DayRange, zone: str, unit: float | None
+) -> Column | None:
+    """Test for times on these days, and for those of no day, which the reader judges."""
+    kind, values = dict(frame.dtypes).get(column), column_named(column)
+    if kind not in ("date", "timestamp") and not (unit and kind in ("int", "bigint")):
+        return None
+
+    def start(day: date) -> Column:
+        micros = start_of(day, zone)
+        if kind == "timestamp":
+            return F.timestamp_micros(F.lit(micros))
+        return F.lit(int(micros // unit) if unit and kind != "date" else day)
+
+    def bounds(span: DayRange) -> tuple[Column, Column]:
+        return start(span.first), start(span.last + timedelta(days=1))
+
+    (first, end), (earliest, latest) = bounds(days), bounds(DayRange())
+    return ((values >= first) & (values < end)) | (values < earliest) | (values >= latest)
+
+
+def _days_held(frame: DataFrame, column: str) -> dict[str, date | None]:
+    """Return each value of a date column as text, with the day that it spells, if any."""
+    values = frame.select(column_named(column)).dropna().distinct().limit(_MOST_DAYS + 1)
+    texts = [row[0] for row in values.select(column_named(column).cast("string")).collect()]
+    if len(texts) > _MOST_DAYS:
+        return {}
+    dates = to_days(pa.array(texts, pa.string())).cast(pa.date32()).to_numpy(zero_copy_only=False)
+    is_day = (np.datetime64(DayRange().first) <= dates) & (dates <= np.datetime64(DayRange().last))
+    return dict(zip(texts, np.where(is_day, dates, np.datetime64("NaT")).tolist(), strict=True))
+
+
+def _keeping_days(values: Column, held: dict[str, date | None], days: DayRange) -> Column:
+    """Test for these days, and for values that spell none. Readers prune by comparisons."""
+    inside = [text for text, day in held.items() if day and days.first <= day <= days.last]
+    is_odd = values.isin([text for text, day in held.items() if day is None])
+    return is_odd | values.between(min(inside), max(inside)) if inside else is_odd

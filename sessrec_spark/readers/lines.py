@@ -1,0 +1,143 @@
+"""The lines of a text file, and the top of one: whether it is text, and where its header is."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import compress
+
+import numpy as np
+import pyarrow as pa
+
+from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.ragged import Mask
+from sessrec_spark.core.spelling import setting
+from sessrec_spark.readers.discovery.listing import Listing
+from sessrec_spark.readers.input_summary import Skip
+from sessrec_spark.readers.records import Records
+from sessrec_spark.readers.scan import reading
+from sessrec_spark.storage.files import Entry, Storage
+
+Wanted = Mapping[str, Sequence[str]]  # for each role, the names that its column may have
+
+MAX_LINE_BYTES = 4 * 2**20
+HEAD_LINES = 30
+BOM = b"\xef\xbb\xbf"
+
+_TOO_LONG = f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes"
+_ONE_PER_LINE = "Write one record per line"
+_AS_PARQUET = setting("settings.reader.format", "parquet")
+_NOT_TEXT = {
+    rb"7z\xbc\xaf": ("a .7z archive", "Unpack it (7z x FILE) and give the file inside"),
+    rb"PK\x03\x04": ("a .zip archive or a workbook", "Unpack it, or save it as CSV"),
+    rb"\xfd7zXZ": ("an .xz file", "Unpack it (xz -d FILE), or use gzip or bzip2"),
+    rb"\x28\xb5\x2f\xfd": ("a .zst file", "Unpack it (zstd -d FILE), or use gzip or bzip2"),
+    rb"Rar!\x1a": ("a .rar archive", "Unpack it and give the file inside"),
+    rb"(?s).{257}ustar": ("a tar archive", "Unpack it (tar xf FILE) and give the file inside"),
+    rb"\x1f\x8b": ("gzip data under another name", "Rename it to end in .gz"),
+    rb"BZh\d1AY": ("bzip2 data under another name", "Rename it to end in .bz2"),
+    rb"PAR1": ("a Parquet file", f"Give text, or for a log {_AS_PARQUET}"),
+    rb"(?s)\xff\xfe|\xfe\xff|.*\x00": ("UTF-16 or binary data", "Save it as UTF-8 text"),
+}
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A chunk of text. Every line ends in a line feed, so that some of them are a file again."""
+
+    values: pa.BinaryArray
+
+    @classmethod
+    def of(cls, text: bytes) -> "Lines":
+        text = text.removeprefix(BOM)
+        if b"\r" in text:
+            text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if text and not text.endswith(b"\n"):
+            text += b"\n"
+        content, step = np.frombuffer(text, np.uint8), 2**18  # a step fits in the CPU's cache
+        starts = range(0, len(text), step)
+        ends = [np.flatnonzero(content[at : at + step] == ord("\n")) + at + 1 for at in starts]
+        offsets = np.concatenate([[0], *ends], dtype=np.int32)
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
+        return cls(pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers))
+
+    @property
+    def offsets(self) -> np.ndarray:
+        return np.frombuffer(self.values.buffers()[1], np.int32, len(self.values) + 1)
+
+    @property
+    def content(self) -> pa.Buffer:
+        return self.values.buffers()[2].slice(0, int(self.offsets[-1]))
+
+    @property
+    def is_too_long(self) -> Mask:
+        return np.diff(self.offsets) > MAX_LINE_BYTES + 1
+
+    def __getitem__(self, at: int) -> bytes:
+        return self.values[at].as_py()[:-1]
+
+    def records(self, fields: dict[str, pa.Array], line: np.ndarray) -> Records:
+        records = Records(fields, line, len(self.values))
+        records.reject(self.is_too_long[line], lambda _: _TOO_LONG, _ONE_PER_LINE)
+        return records
+
+
+def read_start(storage: Storage, file: Entry, size: int) -> bytes:
+    with reading(storage, file) as stream:
+        return stream.read(size)
+
+
+def read_head(storage: Storage, file: Entry) -> list[bytes]:
+    """The first lines of a file. Refuses what is not text."""
+    with reading(storage, file) as stream:
+        head = stream.read(2048)
+        for signature, (what, remedy) in _NOT_TEXT.items():
+            if re.match(signature, head[:512]):
+                raise InputError(f"this is {what}, not text", remedy, file.path)
+        while len(head.splitlines()) <= HEAD_LINES and (more := stream.read(8 * len(head))):
+            head += more
+            for number, line in enumerate(head.splitlines()[:HEAD_LINES], start=1):
+                if len(line) > MAX_LINE_BYTES:
+                    raise InputError(_TOO_LONG, _ONE_PER_LINE, file.path, f"line {number}")
+    return head.removeprefix(BOM).splitlines()[:HEAD_LINES]
+
+
+def read_heads(storage: Storage, listing: Listing) -> tuple[Listing, list[list[bytes]]]:
+    """The listing less the files that are blank throughout, and the first lines of the others."""
+    heads = [read_head(storage, file) for file in listing.files]
+    is_filled = [any(line.strip() for line in head) for head in heads]
+    blank = [file for file, filled in zip(listing.files, is_filled, strict=True) if not filled]
+    for file in blank:
+        if len(blank) == len(heads) or len(read_head(storage, file)) == HEAD_LINES:
+            problem = f"the file is empty, or its first {HEAD_LINES} lines are blank"
+            raise InputError(problem, "Write it again, or leave it out", file.path)
+    kept = replace(
+        listing,
+        files=list(compress(listing.files, is_filled)),
+        partitions=list(compress(listing.partitions, is_filled)),
+        days=list(compress(listing.days, is_filled)),
+        skipped=listing.skipped | {file.path: Skip.EMPTY for file in blank},
+    )
+    return kept, list(compress(heads, is_filled))
+
+
+@lru_cache(maxsize=4096)
+def plain_name(name: str) -> str:
+    """A column's name without case or punctuation: `Session ID` and `session_id` agree."""
+    untyped = re.sub(r":(token|float)(_seq)?$", "", name)  # RecBole writes user_id:token
+    return re.sub(r"[\W_]", "", untyped).casefold()
+
+
+def find_columns(names: Sequence[str], wanted: Wanted, path: str) -> dict[str, int]:
+    """Where each wanted column is among `names`, under any of its spellings, if it is there."""
+    plain, positions = list(map(plain_name, names)), {}
+    for role, spellings in wanted.items():
+        for spelling in map(plain_name, spellings):
+            found = [at for at, name in enumerate(plain) if name == spelling]
+            if len(found) > 1:
+                twins = " and ".join(repr(names[at]) for at in found)
+                raise InputError(f"the columns {twins} have one name", "Rename one", path)
+            if found:
+                positions[role] = found[0]
+                break
+    return positions

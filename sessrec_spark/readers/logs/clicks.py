@@ -1,0 +1,226 @@
+"""From a log's raw fields to typed clicks. A row converts whole, or is marked as a bad one."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.core.errors import quoted
+from sessrec_spark.core.ragged import Mask, as_mask
+from sessrec_spark.core.spelling import setting
+from sessrec_spark.readers import conversions, time_text
+from sessrec_spark.readers.input_summary import DAY_MICROS
+from sessrec_spark.readers.logs.log_format import DAY, EVENT, KEPT, LogFormat
+from sessrec_spark.readers.logs.selection import ValueRule, as_labels
+from sessrec_spark.readers.records import Describe, Records, as_text
+
+# What becomes of a record. The rules of `LogFormat.row_rules` are numbered from FIRST_RULE.
+FATE = "fate"
+CLICK, BAD, OTHER_EVENT, FIRST_RULE = range(4)
+
+UTC_DAY = "day"  # since 1970: that of the record's time, or else that of its partition
+NO_DAY = -(10**6)
+HAS_TIME = "has_time"
+IS_LATE = "is_late"  # the time is before the day of the record's partition
+IS_EARLY = "is_early"  # or more than a day after it
+IS_WHOLE_MINUTE = "is_whole_minute"
+SHIFT = "shift"  # how much later a click is, if its local time is of the hour's second pass
+
+# The columns by which records are counted.
+MARKS = {FATE: pa.int32(), UTC_DAY: pa.int64(), SHIFT: pa.int64()}
+MARKS |= dict.fromkeys([HAS_TIME, IS_LATE, IS_EARLY, IS_WHOLE_MINUTE], pa.bool_())
+
+
+def to_clicks(
+    records: Records,
+    log: LogFormat,
+    day_starts: Sequence[int | None] = (),
+    shifts: Mapping[str, int] | None = None,
+) -> pa.Table:
+    """Return a typed row with its `MARKS` for each record, and add the faults to `records`.
+
+    `day_starts` says for each file when the day of its partition begins. With `shifts`, a time of
+    the repeated hour is a fault unless its click is among their keys.
+    """
+    columns, fate = {}, np.full(len(records), CLICK, np.int32)
+    for name, choice in choices(log).items():
+        columns[name] = choice.text(records.fields[choice.role], log.missing_words)
+    for number, (choice, keeps) in enumerate(log.row_rules):
+        is_dropped = choice.matches(columns[f"rule_{number}"]) != keeps
+        fate[(fate == CLICK) & is_dropped] = FIRST_RULE + number
+    if log.event_choice:
+        fate[(fate == CLICK) & ~log.event_choice.matches(columns[EVENT])] = OTHER_EVENT
+    is_needed = np.isin(fate, session_fates(log), kind="sort")
+    columns |= _typed_columns(records, log, is_needed, fate == CLICK)
+    shift = columns[SHIFT].to_numpy() * (is_needed & ~records.is_bad)
+    if shifts is not None:
+        _reject_unplaced(records, pa.table(columns), shift > 0, shifts)
+    fate[records.is_bad] = BAD
+    day_start = _day_start(records, log, day_starts[records.file] if day_starts else None)
+    return pa.table(columns | _time_marks(columns, log, day_start) | {FATE: fate, SHIFT: shift})
+
+
+def choices(log: LogFormat) -> dict[str, ValueRule]:
+    """Return the settings that choose rows, by the column that holds the rows' values."""
+    rules = {f"rule_{number}": choice for number, (choice, _) in enumerate(log.row_rules)}
+    return {EVENT: log.event_choice} | rules if log.event_choice else rules
+
+
+def session_fates(log: LogFormat) -> list[int]:
+    """Return the fates of the rows that make sessions. Other events bridge a user's gaps."""
+    return [CLICK, OTHER_EVENT] if log.user else [CLICK]
+
+
+def click_keys(clicks: pa.Table) -> list[str]:
+    """Name each click by its content, which is the same however the log is cut into chunks."""
+    parts = (clicks[name].cast(pa.string()) for name in (col.TIME, col.OWNER, col.ITEM_ID))
+    return pc.binary_join_element_wise(*parts, "\n", null_handling="replace").to_pylist()
+
+
+def _reject_unplaced(
+    records: Records, clicks: pa.Table, is_doubtful: Mask, shifts: Mapping[str, int]
+) -> None:
+    is_unplaced, raw = is_doubtful.copy(), records.fields[col.TIME]
+    is_unplaced[is_doubtful] = [key not in shifts for key in click_keys(clicks.filter(is_doubtful))]
+    records.reject(
+        is_unplaced,
+        lambda at: (
+            f"clocks showed {quoted(raw[at].as_py())} twice that night, and the order of the rows "
+            "does not say which is meant"
+        ),
+        f"Give times their offset, or take the first with {_reader('repeated_hour', 'first')}",
+    )
+
+
+def _typed_columns(
+    records: Records, log: LogFormat, is_needed: Mask, is_click: Mask
+) -> dict[str, pa.Array]:
+    columns = {
+        col.OWNER: _ids(records, col.OWNER, log.owner_type, is_needed, log),
+        **_times(records, is_needed, log),
+        col.ITEM_ID: _ids(records, col.ITEM_ID, log.item_type, is_click, log),
+        col.ROW: records.line + records.first_row,
+    }
+    if log.offset_ms:
+        offsets = columns[col.OFFSET] = conversions.to_micros(records.fields[col.OFFSET], 1000)
+        _reject_nulls(records, col.OFFSET, offsets, is_needed, "a number", "Correct it", log)
+    kept = [KEPT + name for name in log.keep]
+    return columns | {role: as_labels(records.fields[role], ()) for role in kept}
+
+
+def _ids(records: Records, column: str, kind: col.IdType, needed: Mask, log: LogFormat) -> pa.Array:
+    ids = conversions.to_ids(records.fields[column], kind, log.missing_words)
+    if kind == "long":
+        expected = "a plain 64-bit integer"
+        key = "session_ids" if column == col.OWNER and log.session_ids else "ids"
+        remedy = f"Correct it, or keep ids as text with {_reader(key, 'string')}"
+    else:
+        expected, remedy = "UTF-8 text or an exact whole number", "Save the ids as UTF-8 text"
+        if log.missing is None:
+            ids = conversions.without_placeholders(ids, of_visitors=column == col.OWNER)
+    _reject_nulls(records, column, ids, needed, expected, remedy, log)
+    return ids
+
+
+def _times(records: Records, needed: Mask, log: LogFormat) -> dict[str, pa.Array]:
+    zeros = pa.array(np.zeros(len(records), np.int64))
+    if not log.has_times:
+        return {col.TIME: zeros, SHIFT: zeros}
+    raw = records.fields[col.TIME]
+    times, latest = conversions.to_time_range(raw, log)
+    shift = zeros if latest is times else pc.subtract(latest, times).fill_null(0)
+    if log.time_format in conversions.MICROS_PER_UNIT or pa.types.is_temporal(raw.type):
+        unit = "" if pa.types.is_temporal(raw.type) else f" in {log.time_format}"
+        expected = f"a time{unit} between the years 1900 and 2200"
+    else:
+        examples = {"iso": "2014-04-07T10:51:09.277Z", "date": "2016-05-09"}
+        expected = f"a time like {examples.get(log.time_format, log.time_format)}"
+        expected += ", of the years 1900 to 2200"
+    _reject_nulls(records, col.TIME, times, needed, expected, _time_remedy(raw, log), log)
+    if log.whole_seconds:
+        times = pc.floor_temporal(times.cast(pa.timestamp("us")), unit="second").cast(pa.int64())
+    return {col.TIME: times, SHIFT: shift}
+
+
+def _time_remedy(raw: pa.Array, log: LogFormat) -> Describe:
+    """Finding a format is slow, so it is done for the first bad time of each length."""
+    by_length: dict[int, str] = {}
+    texts = cache(lambda: as_text(raw).to_pylist())
+
+    def remedy(at: int) -> str:
+        length = min(len(texts()[at] or ""), time_text.LONGEST)
+        if length not in by_length:
+            by_length[length] = _use_format(time_text.likely_formats(texts()[at : at + 1000]), log)
+        return by_length[length]
+
+    return remedy
+
+
+def _use_format(formats: list[str], log: LogFormat) -> str:
+    options = [_reader("time_format", one) for one in formats if one != log.time_format]
+    if not options:
+        return f"Correct it, or give a strptime pattern: {_reader('time_format', 'PATTERN')}"
+    return f"Correct it, or if that is how the log spells times, use {' or '.join(options)}"
+
+
+def _reject_nulls(
+    records: Records,
+    column: str,
+    converted: pa.Array,
+    needed: Mask,
+    expected: str,
+    remedy: str | Describe,
+    log: LogFormat,
+) -> None:
+    if not converted.null_count:
+        return
+    raw, name = records.fields[column], log.wanted[column][0]
+    failed, text = as_mask(converted.is_null()) & needed, as_text(raw)
+    is_blank = as_mask(raw.is_null(nan_is_null=True)) | as_mask(pc.equal(text, ""))
+    is_word = as_mask(pc.is_in(text, pa.array(log.missing_words, pa.string())))
+    if converted.type == pa.string() and not pa.types.is_floating(raw.type):
+        is_word = as_mask(text.is_valid())  # any other text is an id
+
+    def keep_word(at: int) -> str:
+        if column not in (col.OWNER, col.ITEM_ID):
+            return "Fill it in"
+        others = [word for word in log.missing_words if word != text[at].as_py()]
+        return f"Fill it in, or if that is a real id, use {_reader('missing', others)}"
+
+    def shown(at: int) -> str:
+        return quoted(text[at].as_py() or raw[at].as_py())
+
+    records.reject(failed & is_blank, lambda _: f"{name} is missing", "Fill it in")
+    records.reject(failed & is_word, lambda at: f"{name} is missing: it is {shown(at)}", keep_word)
+    records.reject(failed, lambda at: f"{name} {shown(at)} is not {expected}", remedy)
+
+
+def _reader(key: str, value: str | list[str]) -> str:
+    return setting(f"settings.reader.{key}", value)
+
+
+def _day_start(records: Records, log: LogFormat, of_file: int | None) -> pa.Array | pa.Scalar:
+    if DAY not in records.fields:
+        return pa.scalar(of_file, pa.int64())
+    return conversions.in_utc(time_text.to_days(as_text(records.fields[DAY])), log.time_zone)
+
+
+def _time_marks(
+    columns: Mapping[str, pa.Array], log: LogFormat, day_start: pa.Array | pa.Scalar
+) -> dict[str, object]:
+    times = columns[col.TIME]
+    if not log.has_times:
+        times, day_start = pa.nulls(len(times), pa.int64()), pa.scalar(None, pa.int64())
+    into_day, noon = pc.subtract(times, day_start), pc.add(day_start, DAY_MICROS // 2)
+    dated = pc.coalesce(times, noon, NO_DAY * DAY_MICROS).to_numpy()
+    full = pc.add(times, columns[col.OFFSET]) if log.offset_ms else times
+    return {
+        UTC_DAY: dated // DAY_MICROS,
+        HAS_TIME: times.is_valid(),
+        IS_LATE: pc.less(into_day, 0).fill_null(False),
+        IS_EARLY: pc.greater_equal(into_day, 2 * DAY_MICROS).fill_null(False),
+        IS_WHOLE_MINUTE: full.fill_null(0).to_numpy() % 60_000_000 == 0,
+    }

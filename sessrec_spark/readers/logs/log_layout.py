@@ -1,0 +1,131 @@
+"""Where a text log keeps its columns: by its header, by the protocol, or as untimed sequences."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from sessrec_spark.core import columns as col
+from sessrec_spark.core.errors import InputError, quoted
+from sessrec_spark.core.spelling import setting
+from sessrec_spark.readers.formats import delimited as csv
+from sessrec_spark.readers.formats.delimited import Delimited, Header, find_header, split_line
+from sessrec_spark.readers.lines import Wanted, find_columns, plain_name
+from sessrec_spark.readers.logs.log_format import LogFormat
+
+_TIME = re.compile(r"\d{9}|\d{4}-\d\d-\d\d")
+_MOVIELENS = ("user_id", "item_id", "rating", "timestamp")
+_TOP_RATING = 10
+
+
+def recognised(log: LogFormat, head: Sequence[bytes], path: str) -> LogFormat:
+    """The format of a file that begins with `head`, under a protocol that allows untimed ones."""
+    if log.untimed != "allow" or log.format != "csv" or not log.has_times:
+        return log
+    if header := find_header(head, log.wanted, path, _separators(log)):
+        # Any other column may be the time, under a name that we do not know.
+        others = [
+            name for at, name in enumerate(header.names) if at not in header.positions.values()
+        ]
+        is_untimed = col.TIME not in header.positions and set(map(plain_name, others)) <= {"rating"}
+        return log.model_copy(update={"time": ()}) if is_untimed else log
+    has_digits = [bool(re.search(rb"\d", line)) for line in head if line.strip()]
+    if (any(has_digits) and not has_digits[0]) or head[0].lstrip().startswith(b"{"):
+        return log  # it has a header whose names we do not know, or is JSON
+    for separator in _separators(log):
+        rows = [split_line(line, separator) for line in head if line.strip()]
+        width, count = Counter(map(len, rows)).most_common(1)[0]
+        is_table, users = count > 0.8 * len(rows), {row[0] for row in rows if row}
+        if is_table and width > 2 and (width < 5 or any(map(_TIME.match, rows[-1][2:]))):
+            return log
+        if separator == csv.SPACES and width > 1 and len(users) == len(rows):
+            return log.model_copy(update={"time": (), "format": "sequences"})
+        if is_table and width == 2 and not any(" " in row[-1] for row in rows):
+            pair = (log.wanted[col.OWNER][0], log.item[0])
+            return log.model_copy(update={"time": (), "columns": pair})
+    return log
+
+
+def layout(head: Sequence[bytes], log: LogFormat, wanted: Wanted, path: str) -> Delimited:
+    """A file's layout: by its header if it has one, otherwise by the protocol's `columns`."""
+    separators = _separators(log)
+    header = find_header(head, wanted, path, separators)
+    log.require_one_column_each(header.names if header else log.columns, path)
+    if header and len(header.positions) == len(wanted):
+        top = csv.preamble(head, header)
+        return Delimited(header.separator, len(header.names), header.positions, top)
+    positions = find_columns(log.columns, wanted, path)
+    for separator in separators if not header and len(positions) == len(wanted) else ():
+        lines = (split_line(line, separator) for line in head)
+        if rows := [row for row in lines if len(row) == len(log.columns)]:
+            if log.columns == _MOVIELENS and log.untimed == "allow":
+                _require_ratings(rows, path)
+            return Delimited(separator, len(log.columns), positions)
+    hint = f"{log.wrong_file_hint}. " if log.wrong_file_hint else ""
+    raise _lacking(head, header, wanted, hint, path) if header else _unknown(head, log, hint, path)
+
+
+def assumed_columns(head: Sequence[bytes], log: LogFormat, path: str) -> tuple[str, ...]:
+    """Return the columns that a file without a header is taken to have, if that is a guess."""
+    is_guess = bool(head) and log.untimed == "allow" and log.format == "csv"
+    return (
+        log.columns
+        if is_guess and not find_header(head, log.wanted, path, _separators(log))
+        else ()
+    )
+
+
+def _require_ratings(rows: Sequence[Sequence[str]], path: str) -> None:
+    """Refuse four columns that cannot be MovieLens's, where a user rates each item once."""
+    numbers = [abs(float(row[2])) for row in rows if re.fullmatch(r"-?\d+(\.\d*)?", row[2])]
+    if len(numbers) < 0.8 * len(rows) or max(numbers) > _TOP_RATING:
+        reason = f"the third is not a rating of at most {_TOP_RATING}"
+    elif len({(row[0], row[1]) for row in rows}) < 0.5 * len({tuple(row) for row in rows}):
+        reason = "the second repeats within a user, as a session does"
+    else:
+        return
+    example = setting("settings.reader.columns", ["user_id", "visit", "item_id", "timestamp"])
+    raise InputError(
+        f"it has no header, and its columns are not MovieLens's {', '.join(_MOVIELENS)}: {reason}",
+        f"Name them in their order, as in {example}",
+        path,
+    )
+
+
+def _separators(log: LogFormat) -> Sequence[str]:
+    if log.separator:
+        return [log.separator]
+    return [*csv.SEPARATORS, csv.SPACES] if log.untimed == "allow" else csv.SEPARATORS
+
+
+def _lacking(
+    head: Sequence[bytes], header: Header, wanted: Wanted, hint: str, path: str
+) -> InputError:
+    role = next(role for role in wanted if role not in header.positions)
+    absent = " or ".join(names[0] for role, names in wanted.items() if role not in header.positions)
+    problem = f"the header has no column {absent}: {quoted(head[header.line])}"
+    return InputError(problem, hint + name_yours(role), path, f"line {header.line + 1}")
+
+
+def name_yours(role: str) -> str:
+    """The remedy for a column that is not there."""
+    key = {col.OWNER: "session", col.ITEM_ID: "item", col.TIME: "time"}.get(role)
+    example = f", as in {setting(f'settings.reader.{key}', 'NAME')}" if key else ""
+    return f"Check that this is the protocol's file, or name your column in [reader]{example}"
+
+
+def _unknown(head: Sequence[bytes], log: LogFormat, hint: str, path: str) -> InputError:
+    expected = f"a header with {', '.join(names[0] for names in log.wanted.values())}"
+    if log.columns:
+        expected = f"{len(log.columns)} fields ({', '.join(log.columns)}), or {expected}"
+    number, line = next((at, line) for at, line in enumerate(head, start=1) if line.strip())
+    width = max(len(split_line(line, separator)) for separator in _separators(log))
+    problem = f"expected {expected}, but found {width} fields: {quoted(line)}"
+    remedy = f"{hint}Check that this is the protocol's file, or describe it in a [reader] table"
+    if line.lstrip().startswith(b"{"):
+        remedy = f"{hint}For lines of JSON, use {setting('settings.reader.format', 'jsonl')}"
+    elif log.untimed == "allow":
+        remedy = (
+            f"Name its fields with {setting('settings.reader.columns')}, or if each line is a "
+            f"user and then items, use {setting('settings.reader.format', 'sequences')}"
+        )
+    return InputError(problem, remedy, path, f"line {number}")

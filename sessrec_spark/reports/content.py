@@ -1,0 +1,228 @@
+"""The content of a report, which is `report.json`. Every value is a fraction, never a percent."""
+
+from datetime import UTC, date, datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field
+
+from sessrec_spark.core.columns import Missing
+from sessrec_spark.core.version import __version__
+from sessrec_spark.reports.paper_layout import PaperLayout
+
+FORMAT_VERSION = 1
+MEAN = "mean"  # the fold that stands for a whole collection
+
+
+class Scope(BaseModel):
+    """One dataset, or one fold of a collection."""
+
+    dataset: str
+    fold: str = ""  # "" outside a collection; "0", "1"... and "mean" inside one
+
+    @property
+    def scope(self) -> tuple[str, str]:
+        return self.dataset, self.fold
+
+
+class DatasetInfo(Scope):
+    kind: Literal["static", "stream", "truth"] = "static"
+    path: str
+    split_id: str | None = None
+    train_id: str | None = None
+    files_id: str | None = None  # of a plain truth: a digest of its files' names, sizes and times
+    counts: dict[str, int] = {}
+    hit_rate_label: str = "HR"  # the paper's word: HR, Recall or P
+    percent: bool = False
+    published_split: str | None = None
+    sessions_known: bool = True  # if not, intervals treat the examples as independent
+    missing: Missing = "error"
+    reference: str | None = None  # the model that the others were tested against
+    head_share: float | None = None
+    popular_items: str | None = None
+    convention: str | None = None  # of MAP and NDCG, where examples have several targets
+    exclude_seen: bool = False  # the prefix's items were taken out of every list
+    sampled: int | None = None  # the negatives of the sampled_* metrics
+    fixed_negatives: bool = False  # the lists rank the user's own sample, not the whole catalog
+    notes: list[str] = []  # warnings from its preparation, and of reading a plain truth
+    checks: dict[str, str] = {}  # whether it is a fair test: each check's finding, as a sentence
+    files: int | None = None  # of a plain truth, or of the log that the dataset was made from
+    rows: int | None = None
+    table_version: int | None = None  # of a Delta or Iceberg table
+    skipped_files: list[str] = []  # each with the rule that skips it
+
+
+class MetricRow(Scope):
+    model: str
+    metric: str
+    k: int
+    value: float
+    ci_low: float | None = None  # None where there is no interval: one session, or coverage
+    ci_high: float | None = None
+    examples: int
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Its ends, or the value twice. The first release stored ends beyond 0 and 1."""
+        if self.ci_low is None or self.ci_high is None:
+            return self.value, self.value
+        return max(self.ci_low, 0), min(self.ci_high, 1)
+
+
+class SegmentRow(MetricRow):
+    segment: str
+    group: str
+
+
+class Comparison(Scope):
+    model_a: str
+    model_b: str
+    metric: str
+    k: int
+    difference: float  # a minus b
+    ci_low: float | None = None
+    ci_high: float | None = None
+    p_value: float | None = None  # None with one session, or beyond the shorter lists of the two
+    p_holm: float | None = None
+    wins: int | None = None  # the examples on which a scores more than b; None for a mean of runs
+    losses: int | None = None
+    ties: int | None = None
+
+    def swapped(self) -> Self:
+        """The same test, as b minus a."""
+        low, high = (None if end is None else 0 - end for end in (self.ci_high, self.ci_low))
+        changes = {"model_a": self.model_b, "model_b": self.model_a, "ci_low": low, "ci_high": high}
+        counts = {"wins": self.losses, "losses": self.wins, "difference": 0 - self.difference}
+        return self.model_copy(update={**changes, **counts})
+
+
+class SegmentComparison(Comparison):
+    """Holm-adjusted over all the groups of one pair and metric."""
+
+    segment: str
+    group: str
+    examples: int
+
+
+class ItemDifference(BaseModel):
+    item: str
+    examples: int  # that have it as their target
+    net_hits: int  # a's hits on those, less b's
+
+
+class Case(BaseModel):
+    """An example that one model hits and the other misses."""
+
+    example_id: str
+    prefix: list[str]  # its last clicks
+    targets: list[str]
+    list_a: list[str]  # the first items
+    list_b: list[str]
+    rank_a: int | None
+    rank_b: int | None
+
+
+class Explanation(Scope):
+    """Where the hit rates of two models differ, at the largest k."""
+
+    model_a: str
+    model_b: str
+    k: int
+    items: list[ItemDifference] = []  # those that favour a most, then those that favour b most
+    cases: list[Case] = []  # visitors' own clicks, so only under show_histories
+
+
+class Spread(Scope):
+    """How the runs (seeds) of one model differ. Its row in `metrics` is their mean."""
+
+    model: str
+    metric: str
+    k: int
+    runs: list[str]
+    deviation: float  # the sample standard deviation
+
+
+class Curve(Scope):
+    model: str
+    hit_rates: list[float]  # at k = 1, 2, 3...
+
+
+class TieBounds(BaseModel):
+    metric: str
+    k: int
+    worst: float
+    best: float
+
+
+class ServedLists(BaseModel):
+    used: int
+    replaced: int  # by a later list before the next click
+    unfollowed: int  # by any click that is a test target
+
+
+class Diagnostics(Scope):
+    """How one file of predictions was read, and everything irregular in it."""
+
+    model: str
+    path: str
+    layout: str
+    ids: str = "raw"
+    alignment_verified: bool = False  # the file carries the dataset's split_id
+    examples: int  # in the truth
+    missing: int = 0  # examples without a prediction
+    unknown: int = 0  # predictions without an example
+    empty_lists: int = 0
+    short_lists: int = 0  # shorter than the largest k, the empty ones included
+    longest_list: int = 0
+    lists_with_repeats: int = 0
+    tied_targets: int = 0
+    files: int | None = None
+    rows: int | None = None
+    table_version: int | None = None  # of a Delta or Iceberg table
+    skipped_files: list[str] = []  # each with the rule that skips it
+    seen_items_removed: int = 0  # under exclude_seen
+    served: ServedLists | None = None
+    parameters: dict[str, Any] = {}  # of a baseline that sessrec ran
+    is_tuned: bool = False
+    tie_bounds: list[TieBounds] = []
+    warnings: list[str] = []  # whole sentences, for what the counts above do not say
+
+
+class GateResult(BaseModel):
+    description: str
+    passed: bool
+    detail: str
+    kind: Literal["data", "lists", "model"] = "model"  # what a failure puts in doubt
+    segments: list[str] = []  # sentences on the segments that fell most
+
+
+class TrendPoint(MetricRow):
+    date: date
+
+
+class Provenance(BaseModel):
+    tool_version: str = __version__
+    engine: str | None = None
+    spark_version: str | None = None
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    settings: dict[str, Any] = {}
+
+
+class ReportContent(BaseModel):
+    """Every number and sentence of a report. `ReportContent` wraps it for users."""
+
+    format_version: int = FORMAT_VERSION
+    average: Literal["example", "session"] = "example"
+    headline_k: int | None = None  # for tables across datasets; by default each one's largest
+    layout: PaperLayout = PaperLayout()
+    datasets: list[DatasetInfo]
+    metrics: list[MetricRow]
+    segments: list[SegmentRow] = []
+    comparisons: list[Comparison] = []
+    segment_comparisons: list[SegmentComparison] = []
+    explanations: list[Explanation] = []
+    spreads: list[Spread] = []
+    curves: list[Curve] = []
+    diagnostics: list[Diagnostics] = []
+    gates: list[GateResult] = []
+    trend: list[TrendPoint] = []
+    provenance: Provenance = Field(default_factory=Provenance)
