@@ -150,15 +150,15 @@ class LogFormat(Settings):
         ]
 
     @property
-    def item_type(self) -> col.IdSetting:
+    def item_type(self) -> col.IdType:
         return "long" if self.ids == "integer" else "string"
 
     @property
-    def owner_type(self) -> col.IdSetting:
+    def owner_type(self) -> col.IdType:
         return "long" if (self.session_ids or self.ids) == "integer" else "string"
 
     @property
-    def session_type(self) -> col.IdSetting:
+    def session_type(self) -> col.IdType:
         return "string" if self.user else self.owner_type
 
     @property
