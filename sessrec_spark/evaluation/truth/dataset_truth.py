@@ -13,7 +13,7 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets import fairness
 from sessrec_spark.datasets.manifest import Manifest, Period
 from sessrec_spark.datasets.store import Dataset
-from sessrec_spark.engine.materialising import materialise
+from sessrec_spark.engine.materialising import materialise, wide_rows
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.engine.tasks import column_named
 from sessrec_spark.evaluation.options import Evaluation
@@ -148,9 +148,18 @@ class DatasetTruth(Truth):
                 f"{repeats:,} of {count:,} examples have a target that is in their prefix. "
                 "Without the seen items, no model can find it."
             )
+<<<<<<< HEAD:sessrec_spark/evaluation/truth/dataset_truth.py
         return ExampleSet(
             materialise(frame), count, col.SESSION_ID, segments, not has_one, tuple(notes)
         )
+=======
+        frame = materialise(frame)
+        if options.exclude_seen:  # last and on the right, so that no join holds the prefixes
+            prefixes = self.dataset.unordered("examples").select(col.EXAMPLE_ID, col.PREFIX)
+            with wide_rows(64):
+                frame = materialise(frame.join(prefixes, col.EXAMPLE_ID, "inner"))
+        return Examples(frame, count, col.SESSION_ID, segments, not has_one, tuple(notes))
+>>>>>>> bdf315c (Keep long prefixes out of the joins that describe the examples):sessrec_spark/evaluation/dataset_truth.py
 
     def _described_by_prefix(self) -> DataFrame:
         """Select the stored examples' columns. Prefixes are most of the bytes, so they end here."""
@@ -169,8 +178,6 @@ class DatasetTruth(Truth):
         if manifest.goals:
             number = F.array_position(F.array(*map(F.lit, manifest.goals)), F.col(col.GOAL)) - 1
             columns |= {GOAL_NUMBER: number.cast("long"), seg.GOAL.column: F.col(col.GOAL)}
-        if self.options.exclude_seen:
-            columns[col.PREFIX] = prefix
         if log and log.user:
             columns[USER_ID] = F.regexp_replace(col.SESSION_ID, "@[^@]*$", "")
         examples = self.dataset.unordered("examples")
