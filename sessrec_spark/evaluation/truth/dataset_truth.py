@@ -148,18 +148,12 @@ class DatasetTruth(Truth):
                 f"{repeats:,} of {count:,} examples have a target that is in their prefix. "
                 "Without the seen items, no model can find it."
             )
-<<<<<<< HEAD:sessrec_spark/evaluation/truth/dataset_truth.py
-        return ExampleSet(
-            materialise(frame), count, col.SESSION_ID, segments, not has_one, tuple(notes)
-        )
-=======
         frame = materialise(frame)
         if options.exclude_seen:  # last and on the right, so that no join holds the prefixes
             prefixes = self.dataset.unordered("examples").select(col.EXAMPLE_ID, col.PREFIX)
             with wide_rows(64):
                 frame = materialise(frame.join(prefixes, col.EXAMPLE_ID, "inner"))
-        return Examples(frame, count, col.SESSION_ID, segments, not has_one, tuple(notes))
->>>>>>> bdf315c (Keep long prefixes out of the joins that describe the examples):sessrec_spark/evaluation/dataset_truth.py
+        return ExampleSet(frame, count, col.SESSION_ID, segments, not has_one, tuple(notes))
 
     def _described_by_prefix(self) -> DataFrame:
         """Select the stored examples' columns. Prefixes are most of the bytes, so they end here."""
