@@ -12,7 +12,8 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets import store
 from sessrec_spark.datasets.exporting import export as exporting
 from sessrec_spark.datasets.store import Dataset
-from sessrec_spark.engine.choice import Wish, storage_for
+from sessrec_spark.engine.choice import Wish
+from sessrec_spark.engine.file_access import storage_for
 from sessrec_spark.engine.session import running
 from sessrec_spark.protocols import importing
 from sessrec_spark.protocols import prepare as preparing

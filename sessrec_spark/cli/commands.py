@@ -21,7 +21,7 @@ from sessrec_spark.cli.per_model import paths_and_options
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.settings import parse_assignments
-from sessrec_spark.engine.choice import storage_for
+from sessrec_spark.engine.file_access import storage_for
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.models.parameters import ADAPTIVE, STATIC, Replay
 from sessrec_spark.predictions.prediction_format import PredictionFormat

@@ -1,8 +1,7 @@
 """Which engine runs a call, and why. Nothing is started here."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Literal
@@ -101,16 +100,3 @@ def _sail_is_missing() -> str | None:
     if not (4, 0) <= version < (4, 3):
         return f"Sail does not run PySpark {version[0]}.{version[1]}"
     return None
-
-
-@contextmanager
-def storage_for(paths: Iterable[str]) -> Iterator[Storage]:
-    """Storage for work that needs no engine. Java starts only if a path may need Hadoop."""
-    paths = list(paths)
-    if is_submitted() or any(map(needs_hadoop, paths)):
-        from sessrec_spark.engine.session import running
-
-        with running(paths) as engine:
-            yield engine.storage
-    else:
-        yield Storage()

@@ -74,6 +74,22 @@ class Engine:
         """Whether the user can have tables here. Our own Sail starts without any."""
         return self.name != "sail"
 
+    @property
+    def reads_orc(self) -> bool:
+        return self.name != "sail"
+
+    @property
+    def opens_any_lake_path(self) -> bool:
+        """Whether a Delta folder may have any name, and Iceberg's metadata file may be named."""
+        return self.name != "sail"
+
+    @property
+    def java_zone(self) -> str | None:
+        """The default time zone of the driver's JVM, or None if we cannot reach one."""
+        if self.name != "spark":
+            return None
+        return self.spark._jvm.java.util.TimeZone.getDefault().getID()  # type: ignore[union-attr]
+
 
 @dataclass
 class _Started:

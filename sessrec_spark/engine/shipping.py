@@ -12,16 +12,13 @@ from dataclasses import dataclass
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 from pyspark import SparkFiles
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.storage.files import Storage, join
-
-if TYPE_CHECKING:
-    from sessrec_spark.engine.session import Engine
+from sessrec_spark.storage.files import Storage
 
 Batches = Iterable[pa.RecordBatch]
 Task = Callable[[Batches], Iterator[pa.RecordBatch]]
@@ -68,38 +65,20 @@ class Parcel:
         return pickle.loads(self.content)
 
 
-class _InFile(Parcel):
+class FileParcel(Parcel):
     def open(self) -> Any:
         with Storage().open(self.content) as file:
             return pickle.loads(file.read_buffer())
 
 
-class _InBroadcast(Parcel):
+class BroadcastParcel(Parcel):
     def open(self) -> Any:
         return pickle.loads(self.content.value)
 
 
-class _InArtifact(Parcel):
+class ArtifactParcel(Parcel):
     def open(self) -> Any:
         return pickle.loads(Path(SparkFiles.get(self.content)).read_bytes())
-
-
-def send(engine: "Engine", pickled: bytes) -> Parcel:
-    """Send a value past the plan, whose size is limited, for the length of the call."""
-    if engine.name == "spark" and not engine.is_local:
-        return _InBroadcast(engine.spark.sparkContext.broadcast(pickled))
-    name = uuid.uuid4().hex
-    if engine.is_local or (engine.work_folder and engine.storage.is_direct(engine.work_folder)):
-        file = str(engine.scratch / name) if engine.is_local else join(engine.work_folder, name)
-        engine.storage.write_bytes(file, pickled)
-        engine.cleanup.callback(engine.storage.delete, file)
-        return _InFile(file)
-    (local := engine.scratch / name).write_bytes(pickled)
-    try:
-        engine.spark.addArtifacts(str(local), file=True)
-    except Exception:  # this server takes no files
-        return Parcel(pickled)
-    return _InArtifact(name)
 
 
 def run_task(parcel: Parcel, names: list[str], schema: pa.Schema) -> Task:

@@ -5,6 +5,7 @@ to the engine, a DataFrame or anything else that lives on the driver alone.
 """
 
 import pickle
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +18,14 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 
 from sessrec_spark.engine.session import current
-from sessrec_spark.engine.shipping import Parcel, run_task, send
+from sessrec_spark.engine.shipping import (
+    ArtifactParcel,
+    BroadcastParcel,
+    FileParcel,
+    Parcel,
+    run_task,
+)
+from sessrec_spark.storage.files import join
 
 Kernel = Callable[[pa.Table], pa.Table | Iterable[pa.Table]]
 PartitionKernel = Callable[[Iterator[pa.Table]], Iterable[pa.Table]]
@@ -31,7 +39,7 @@ def map_partitions(frame: DataFrame, kernel: PartitionKernel, schema: pa.Schema)
     The columns of `schema` are picked from the kernel's tables by name, and cast to its types.
     """
     pickled = cloudpickle.dumps(kernel)
-    parcel = send(current(), pickled) if len(pickled) > _LARGEST_IN_PLAN else Parcel(pickled)
+    parcel = send(pickled) if len(pickled) > _LARGEST_IN_PLAN else Parcel(pickled)
     names = frame.columns
     if any("." in name or "`" in name for name in names):  # Spark's mapInArrow would parse them
         frame = frame.toDF(*(f"column_{number}" for number in range(len(names))))
@@ -66,6 +74,25 @@ def map_numbers(
     return map_partitions(numbers, partial(_for_each_number, kernel), schema)
 
 
+def send(pickled: bytes) -> Parcel:
+    """Send a value past the plan, whose size is limited, for the length of the call."""
+    engine = current()
+    if engine.name == "spark" and not engine.is_local:
+        return BroadcastParcel(engine.spark.sparkContext.broadcast(pickled))
+    name = uuid.uuid4().hex
+    if engine.is_local or (engine.work_folder and engine.storage.is_direct(engine.work_folder)):
+        file = str(engine.scratch / name) if engine.is_local else join(engine.work_folder, name)
+        engine.storage.write_bytes(file, pickled)
+        engine.cleanup.callback(engine.storage.delete, file)
+        return FileParcel(file)
+    (local := engine.scratch / name).write_bytes(pickled)
+    try:
+        engine.spark.addArtifacts(str(local), file=True)
+    except Exception:  # this server takes no files
+        return Parcel(pickled)
+    return ArtifactParcel(name)
+
+
 @dataclass(frozen=True)
 class SentRows:
     """Some rows of the driver's on their way to the tasks, with their Arrow types unchanged."""
@@ -85,7 +112,7 @@ def send_tables(tables: Iterable[pa.Table]) -> list[SentRows]:
         for start in range(0, len(table), step):
             with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
                 writer.write_table(table.slice(start, step))
-            pieces.append(SentRows(sent + start, send(engine, pickle.dumps(sink.getvalue()))))
+            pieces.append(SentRows(sent + start, send(pickle.dumps(sink.getvalue()))))
         sent += len(table)
     return pieces
 

@@ -146,9 +146,10 @@ def _as_of_join(examples: DataFrame, lists: DataFrame, key: Key) -> DataFrame:
         F.struct(*examples.columns).alias(_EXAMPLE),
     )
     order = [F.col(DETAIL), F.col(IS_LIST), *(F.col(_EXAMPLE)[name] for name in in_order)]
-    so_far = Window.orderBy(*order).rowsBetween(Window.unboundedPreceding, Window.currentRow)
+    in_time_order = Window.partitionBy(ID).orderBy(*order)
+    so_far = in_time_order.rowsBetween(Window.unboundedPreceding, Window.currentRow)
     # Lists from before the first example are in its turn too.
-    turn = F.greatest(F.count(_EXAMPLE).over(so_far.partitionBy(ID)), F.lit(1))
+    turn = F.greatest(F.count(_EXAMPLE).over(so_far), F.lit(1))
     own_turn = so_far.partitionBy(ID, _TURN).orderBy(F.col(_EXAMPLE).isNull())
     no_example = F.lit(None).cast(openings.schema[_EXAMPLE].dataType)
     turns = union([lists.withColumn(_EXAMPLE, no_example), openings]).withColumn(_TURN, turn)

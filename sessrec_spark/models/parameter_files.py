@@ -11,7 +11,7 @@ import tomli_w
 from sessrec_spark.core import console
 from sessrec_spark.core.settings import merge, nested, parse_toml
 from sessrec_spark.datasets.store import Dataset
-from sessrec_spark.engine.choice import storage_for
+from sessrec_spark.engine.file_access import storage_for
 from sessrec_spark.models.model import Model
 from sessrec_spark.models.replay.plugin import Plugin
 

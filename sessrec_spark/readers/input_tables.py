@@ -16,13 +16,12 @@ from pyspark.sql.pandas.types import to_arrow_type
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.engine.session import Engine, current
-from sessrec_spark.engine.tasks import SentRows, gathered, map_partitions, send_tables
+from sessrec_spark.engine.tasks import SentRows, column_named, gathered, map_partitions, send_tables
 from sessrec_spark.readers.discovery.listing import Listing
 from sessrec_spark.readers.lines import Wanted, find_columns
 from sessrec_spark.readers.records import RecordParser, Records
 from sessrec_spark.readers.scan import Chunk, ChunkKernel, InputPart, PlannedScan, Scan
 from sessrec_spark.readers.sources import Source
-from sessrec_spark.readers.spark_scan import column_named
 
 FieldPath = tuple[str, ...]  # a column, and the way down through its structs
 Leaves = dict[str, tuple[FieldPath, pa.DataType]]  # by dotted name

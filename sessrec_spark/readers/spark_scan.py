@@ -20,7 +20,7 @@ from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.parquet import readable
 from sessrec_spark.engine.session import current
-from sessrec_spark.engine.tasks import gathered, map_partitions, union
+from sessrec_spark.engine.tasks import column_named, gathered, map_partitions, union
 from sessrec_spark.readers.scan import Chunk, ChunkKernel, Scan, codec_of, damaged, reading
 from sessrec_spark.storage.files import Entry
 
@@ -64,7 +64,7 @@ def scan_columns(
 ) -> Scan:
     """Scan each Parquet or ORC file's `columns`."""
     engine, frames = current(), []
-    if kind == "orc" and engine.name == "sail":
+    if kind == "orc" and not engine.reads_orc:
         remedy = f"Use {setting('engine', 'spark')}"
         raise InputError("Sail does not read ORC", remedy, files[0].path)
     # Spark takes one file's schema for all, so files that differ are read apart.
@@ -97,16 +97,10 @@ def _is_nanos(field: pa.Field) -> bool:
     return getattr(field.type, "unit", None) == "ns"
 
 
-def column_named(name: str) -> Column:
-    """The column of exactly that name, whatever dots or spaces it has."""
-    return F.col(f"`{name.replace('`', '``')}`")
-
-
 def _column(field: pa.Field, kind: str) -> Column:
-    engine, values = current(), column_named(field.name)
-    if kind == "orc" and "timestamp" in str(field.type) and engine.name == "spark":
+    values = column_named(field.name)
+    if kind == "orc" and "timestamp" in str(field.type) and (zone := current().java_zone):
         # ORC's times have no zone, and Spark would give them Java's.
-        zone = engine.spark._jvm.java.util.TimeZone.getDefault().getID()  # type: ignore[union-attr]
         values = _on_the_clock(values, field.type, zone)
     return values.alias(field.name)
 

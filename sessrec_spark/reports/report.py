@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import validate
-from sessrec_spark.engine.choice import storage_for
+from sessrec_spark.engine.file_access import storage_for
 from sessrec_spark.reports.content import ReportContent
 from sessrec_spark.reports.folder import read_report, write_report
 from sessrec_spark.reports.merge import arrange, merge

@@ -10,7 +10,8 @@ from sessrec_spark.core import console
 from sessrec_spark.core.errors import GateFailed, InputError, exit_code
 from sessrec_spark.core.signals import sigterm_as_interrupt
 from sessrec_spark.core.spelling import setting, spelled_by
-from sessrec_spark.engine.choice import Wish, storage_for
+from sessrec_spark.engine.choice import Wish
+from sessrec_spark.engine.file_access import storage_for
 from sessrec_spark.reports.report import Report
 from sessrec_spark.storage.files import Storage, join
 from sessrec_spark.studies import history, reuse

@@ -12,7 +12,7 @@ from typing import Any
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import parse_toml, suggest, validate
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.engine.choice import storage_for
+from sessrec_spark.engine.file_access import storage_for
 from sessrec_spark.storage.files import Storage
 from sessrec_spark.studies.study import Study
 

@@ -68,7 +68,7 @@ class LakeTable:
 
     def _readable_location(self, engine: "Engine") -> str:
         """Return the path at which the engine finds this version of the table."""
-        if engine.name != "sail":
+        if engine.opens_any_lake_path:
             return self.metadata or self.location
         is_plain = self.kind == "delta" and quote(self.location, "/=") == self.location
         if is_plain or scheme_of(self.location):

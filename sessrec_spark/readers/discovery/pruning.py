@@ -10,9 +10,9 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from sessrec_spark.engine.tasks import column_named
 from sessrec_spark.readers.discovery.partitions import DAY_NAME, DayRange, start_of
 from sessrec_spark.readers.input_tables import InputTable, ObjectTable
-from sessrec_spark.readers.spark_scan import column_named
 from sessrec_spark.readers.time_text import to_days
 
 _DAY_TYPES = (pa.date32(), pa.string(), pa.int32(), pa.int64())
