@@ -7,8 +7,9 @@ from sessrec_spark.core.errors import GateFailed, InputError
 from sessrec_spark.core.version import __version__
 
 if TYPE_CHECKING:
+    from sessrec_spark.api.arguments import Predictions
     from sessrec_spark.api.datasets import export, import_split, open_dataset, prepare
-    from sessrec_spark.api.evaluation import Predictions, evaluate
+    from sessrec_spark.api.evaluation import evaluate
     from sessrec_spark.api.models import adaptive, baseline, tune
     from sessrec_spark.api.scores import score, summarize
     from sessrec_spark.datasets.store import Dataset
@@ -44,7 +45,8 @@ __all__ = [
 # Loaded on first use, so that --help, reports and the NumPy kernel do not wait for PySpark.
 _HOMES = {
     "api.datasets": ("export", "import_split", "open_dataset", "prepare"),
-    "api.evaluation": ("Predictions", "evaluate"),
+    "api.arguments": ("Predictions",),
+    "api.evaluation": ("evaluate",),
     "api.scores": ("score", "summarize"),
     "api.models": ("adaptive", "baseline", "tune"),
     "datasets.store": ("Dataset",),

@@ -19,17 +19,15 @@ from sessrec_spark.protocols import importing
 from sessrec_spark.protocols import prepare as preparing
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.library import is_file, load_protocol, protocol_of
-from sessrec_spark.storage.files import CATALOG_PREFIX
+from sessrec_spark.storage.files import CATALOG_PREFIX, StrPath
 from sessrec_spark.storage.outputs import require_folder_name
-
-Path = str | PathLike[str]
 
 
 def prepare(
-    raw: Path | Sequence[Path] | Any,
-    protocol: Path | Mapping[str, Any] | Protocol,
+    raw: StrPath | Sequence[StrPath] | Any,
+    protocol: StrPath | Mapping[str, Any] | Protocol,
     *,
-    out: Path,
+    out: StrPath,
     settings: Mapping[str, Any] | None = None,
     stream: bool = False,
     bad_rows: Literal["error", "skip"] = "error",
@@ -64,13 +62,13 @@ def prepare(
 
 
 def import_split(
-    train: Path | Any,
-    test: Path | Any,
+    train: StrPath | Any,
+    test: StrPath | Any,
     *,
-    out: Path,
+    out: StrPath,
     name: str | None = None,
     settings: Mapping[str, Any] | None = None,
-    validation: Path | Any | None = None,
+    validation: StrPath | Any | None = None,
     overwrite: bool = False,
     spark: SparkSession | None = None,
     engine: Wish | None = None,
@@ -90,17 +88,17 @@ def import_split(
         return store.open_dataset(on.storage, out, spark)
 
 
-def open_dataset(path: Path, *, spark: SparkSession | None = None) -> Dataset:
+def open_dataset(path: StrPath, *, spark: SparkSession | None = None) -> Dataset:
     """A stored dataset. No engine starts until one of its tables is asked for."""
     with storage_for([fspath(path)]) as storage:
         return store.open_dataset(storage, fspath(path), spark)
 
 
 def export(
-    dataset: Dataset | Path,
+    dataset: Dataset | StrPath,
     format: Literal["srgnn", "gru4rec", "recbole"],
     *,
-    out: Path,
+    out: StrPath,
     overwrite: bool = False,
     spark: SparkSession | None = None,
     engine: Wish | None = None,
@@ -111,7 +109,9 @@ def export(
         exporting.export(on, path, format, fspath(out), overwrite=overwrite)
 
 
-def _protocol(given: Path | Mapping[str, Any] | Protocol, changes: Mapping[str, Any]) -> Protocol:
+def _protocol(
+    given: StrPath | Mapping[str, Any] | Protocol, changes: Mapping[str, Any]
+) -> Protocol:
     if isinstance(given, Protocol):  # as a run file has loaded it
         return given
     if isinstance(given, Mapping):

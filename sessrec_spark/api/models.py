@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from numbers import Integral
-from os import PathLike, fspath
+from os import fspath
 from typing import Any, Literal
 
 from pyspark.sql import DataFrame, SparkSession
@@ -24,20 +24,20 @@ from sessrec_spark.models.parameters import ADAPTIVE, MAX_TOP, Plugin, Replay, c
 from sessrec_spark.models.predict import ModelRun
 from sessrec_spark.models.replay.timeline import require_replayable
 from sessrec_spark.models.tuning import K, open_validation
+from sessrec_spark.storage.files import StrPath
 from sessrec_spark.storage.outputs import require_folder_name, staged_output
 
-Path = str | PathLike[str]
 Frames = DataFrame | dict[str, DataFrame] | None
 
 
 def baseline(
-    dataset: Dataset | Path,
+    dataset: Dataset | StrPath,
     model: str | Sequence[str],
     *,
     parameters: Parameters = None,
     top: int = 20,
     exclude_seen: bool = False,
-    out: Path | None = None,
+    out: StrPath | None = None,
     overwrite: bool = False,
     spark: SparkSession | None = None,
     engine: Wish | None = None,
@@ -63,7 +63,7 @@ def baseline(
 
 
 def adaptive(
-    dataset: Dataset | Path,
+    dataset: Dataset | StrPath,
     model: str | type | Sequence[str | type],
     *,
     update: Literal["event", "session"] = "event",
@@ -71,7 +71,7 @@ def adaptive(
     shards: int | None = None,
     parameters: Parameters = None,
     top: int = 20,
-    out: Path | None = None,
+    out: StrPath | None = None,
     overwrite: bool = False,
     spark: SparkSession | None = None,
     engine: Wish | None = None,
@@ -96,10 +96,10 @@ def adaptive(
 
 
 def tune(
-    dataset: Dataset | Path,
+    dataset: Dataset | StrPath,
     model: str | Sequence[str],
     *,
-    out: Path,
+    out: StrPath,
     trials: int = 50,
     seed: int = 0,
     parameters: Parameters = None,
@@ -145,8 +145,8 @@ def _several(models: Any) -> list[Any]:
 
 def _running(
     command: str,
-    dataset: Dataset | Path,
-    out: Path | None,
+    dataset: Dataset | StrPath,
+    out: StrPath | None,
     spark: SparkSession | None,
     engine: Wish | None,
 ) -> AbstractContextManager[Engine]:
@@ -157,7 +157,7 @@ def _running(
 
 
 def _folds(
-    engine: Engine, dataset: Dataset | Path, top: int, exclude_seen: bool
+    engine: Engine, dataset: Dataset | StrPath, top: int, exclude_seen: bool
 ) -> dict[str, Corpus]:
     _require_between("top", top, 1, MAX_TOP)
     folds = open_dataset(engine.storage, path_of(dataset), engine.spark).folds()
@@ -168,7 +168,7 @@ def _deliver(
     engine: Engine,
     folds: dict[str, Corpus],
     runs: list[ModelRun],
-    out: Path | None,
+    out: StrPath | None,
     overwrite: bool,
 ) -> Frames:
     if out is None:

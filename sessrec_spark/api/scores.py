@@ -9,7 +9,13 @@ from typing import Any, Literal
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sessrec_spark.api.evaluation import _as_given, _given, _paths_of, _reading, _session_of
+from sessrec_spark.api.arguments import (
+    as_input,
+    paths_of,
+    run_input,
+    session_of,
+    shared_format,
+)
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import validate
@@ -55,15 +61,24 @@ def score(
     out). Whatever else is irregular is counted in a warning. The other options are those of
     `evaluate` and of `Predictions`, such as `ids="index0"`.
     """
-    settings = {name: value for name, value in locals().items() if name in Evaluation.model_fields}
+    settings = {
+        "missing": missing,
+        "by": by,
+        "targets": targets,
+        "convention": convention,
+        "exclude_seen": exclude_seen,
+        "catalog_size": catalog_size,
+        "fixed_negatives": fixed_negatives,
+        "accept_suspect": accept_suspect,
+    }
     if missing not in ("error", "miss", "skip"):
         raise ValueError(f"missing must be 'error', 'miss' or 'skip', not {missing!r}")
-    options, shared = validate(Evaluation, settings, "the options"), _reading(score, reading)
+    options, shared = validate(Evaluation, settings, "the options"), shared_format(score, reading)
     if ks is not kernel.DEFAULT_KS:
         options = options.model_copy(update={"k": kernel.cut_offs(ks)})
-    given, source = _given("predictions", predictions), _as_given(truth)
-    paths = _paths_of([source, given.data])
-    with running(paths, _session_of([truth, given.data]), command="score") as engine:
+    given, source = run_input("predictions", predictions), as_input(truth)
+    paths = paths_of([source, given.data])
+    with running(paths, session_of([truth, given.data]), command="score") as engine:
         truths, _ = open_truths(engine, source, options, None)
         folds = [
             evaluation.score(one, [given], shared, [t.info.fold for t in truths]) for one in truths
@@ -91,8 +106,8 @@ def summarize(scores: DataFrame) -> DataFrame:
     if not wanted or col.EXAMPLE_ID not in names:
         raise InputError("it lacks example_id or hit_K", "Pass what score() returned", "scores")
     labels = [name for name in (col.MODEL, col.FOLD) if name in names]
-    with running(spark=_session_of([scores]), command="summarize") as engine:
-        frame = scores if _session_of([scores]) else engine.spark.createDataFrame(scores)
+    with running(spark=session_of([scores]), command="summarize") as engine:
+        frame = scores if session_of([scores]) else engine.spark.createDataFrame(scores)
         with job("Computing means and intervals"):
             means = _means(frame, wanted, labels)
     rows = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +27,7 @@ class ItemNaming:
     """Without a catalog, the truth's targets are taken to be the numbers from 1."""
 
     ids: str  # raw, index0 or index1
+    ties_descend: ClassVar[bool] = False  # whether the id that comes last as text wins a tie
 
     def named(self, raw: pa.Array) -> pa.Array:
         """The truth's items, as the predictions name them."""
@@ -37,11 +39,6 @@ class ItemNaming:
     @property
     def tie_order(self) -> TieOrder | None:
         return None
-
-    @property
-    def ties_descend(self) -> bool:
-        """Whether the raw id that comes last as text wins a tie, as in trec_eval."""
-        return self.tie_order is not None and self.candidates is None
 
     @property
     def has_padding(self) -> bool:
@@ -111,3 +108,21 @@ class NumberedItems(RawItems):
             raise self._wrong_width(width, f"{len(self.catalog) + self._first:,}", path)
         numbers = pc.sort_indices(self.numbering).to_numpy().astype(np.int64) + self._first
         return numbers[numbers < width]
+
+
+@dataclass(frozen=True)
+class TrecItems(ItemNaming):
+    """The items of TREC's qrels. trec_eval gives a tie to the id that comes last as text."""
+
+    ties_descend = True
+
+    @property
+    def tie_order(self) -> TieOrder:
+        return self._descending
+
+    def columns_of(self, width: int, path: str) -> Integers:
+        columns = super().columns_of(width, path)
+        return columns[np.argsort(self._descending(pa.array(columns)))]
+
+    def _descending(self, named: pa.Array) -> pa.Array:
+        return pc.rank(self.raw(named).cast(pa.string()), "descending", tiebreaker="dense")

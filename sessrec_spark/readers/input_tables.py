@@ -15,7 +15,7 @@ from pyspark.sql.pandas.types import to_arrow_type
 
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.engine.session import Engine, current
+from sessrec_spark.engine.session import current
 from sessrec_spark.engine.tasks import SentRows, column_named, gathered, map_partitions, send_tables
 from sessrec_spark.readers.discovery.listing import Listing
 from sessrec_spark.readers.lines import Wanted, find_columns
@@ -131,9 +131,7 @@ def open_frame(frame: DataFrame, name: str, kind: str, listing: Listing) -> Obje
     return ObjectTable.of(frame, schema, name, kind, listing=listing)
 
 
-def open_parts(
-    engine: Engine, schema: pa.Schema, parts: Iterable[pa.Table], name: str, kind: str
-) -> InputTable:
+def open_parts(schema: pa.Schema, parts: Iterable[pa.Table], name: str, kind: str) -> InputTable:
     """Open rows that the driver makes a part at a time."""
     return ObjectTable.of(send_tables(parts), schema, name, kind, is_numbered=True)
 

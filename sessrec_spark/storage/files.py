@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,8 @@ from sessrec_spark.storage import s3
 
 if TYPE_CHECKING:
     from sessrec_spark.storage.hadoop import HadoopFiles
+
+StrPath = str | PathLike[str]
 
 CATALOG_PREFIX = "table:"  # marks a table of Spark's catalog where a path may stand
 

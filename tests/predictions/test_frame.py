@@ -6,10 +6,9 @@ import pytest
 from chispa import assert_df_equality
 
 from sessrec_spark import InputError
-from sessrec_spark.evaluation.truth.ground_truth import TrecItems
 from sessrec_spark.predictions import grouping
 from sessrec_spark.predictions.column_roles import SPELLINGS, TruthSchema
-from sessrec_spark.predictions.items import ItemNaming, NumberedItems
+from sessrec_spark.predictions.items import ItemNaming, NumberedItems, TrecItems
 from sessrec_spark.predictions.prediction_format import PredictionFormat
 from sessrec_spark.predictions.reading import FoldFilter, recognise
 from sessrec_spark.readers.formats import open_table

@@ -75,7 +75,7 @@ def recognise_matrix(
 def _table_of(parts: Iterator[pa.Table], matrix: Matrix, truth: Truth) -> InputTable:
     """Send the parts to the tasks now, one at a time."""
     first = next(parts)
-    return open_parts(truth.engine, first.schema, chain([first], parts), matrix.path, "")
+    return open_parts(first.schema, chain([first], parts), matrix.path, "")
 
 
 def _holds_scores(matrix: Matrix, reading: PredictionFormat, truth: Truth) -> bool:

@@ -1,25 +1,19 @@
-"""The ground truth of one evaluation: a plain table here, and a dataset in `dataset_truth`."""
+"""The ground truth of one evaluation: what a plain table and a dataset have in common."""
 
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.core.ragged import Integers
 from sessrec_spark.datasets.manifest import Period
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.evaluation.options import Evaluation
-from sessrec_spark.evaluation.truth.example_set import (
-    ExampleSet,
-)
+from sessrec_spark.evaluation.truth.example_set import ExampleSet
 from sessrec_spark.predictions.column_roles import TruthSchema
 from sessrec_spark.predictions.items import ItemNaming
-from sessrec_spark.predictions.ordering import TieOrder
 from sessrec_spark.readers.input_summary import InputSummary, Skip
 from sessrec_spark.reports.content import DatasetInfo
 from sessrec_spark.storage.files import name_of
@@ -73,22 +67,6 @@ class Truth(ABC):
         if not items:
             raise InputError("the file lists no item", remedy, path)
         return pa.array(list(items)).cast(col.id_type(kind))
-
-
-@dataclass(frozen=True)
-class TrecItems(ItemNaming):
-    """The items of TREC's qrels. trec_eval gives a tie to the id that comes last as text."""
-
-    @property
-    def tie_order(self) -> TieOrder:
-        return self._descending
-
-    def columns_of(self, width: int, path: str) -> Integers:
-        columns = super().columns_of(width, path)
-        return columns[np.argsort(self._descending(pa.array(columns)))]
-
-    def _descending(self, named: pa.Array) -> pa.Array:
-        return pc.rank(self.raw(named).cast(pa.string()), "descending", tiebreaker="dense")
 
 
 def note_input(info: DatasetInfo, read: InputSummary) -> None:

@@ -18,10 +18,10 @@ from sessrec_spark.engine.session import Engine
 from sessrec_spark.engine.tasks import map_tables, schema_of
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.evaluation.truth.example_set import ExampleSet, first_values, with_tail
-from sessrec_spark.evaluation.truth.ground_truth import TrecItems, Truth, note_input
+from sessrec_spark.evaluation.truth.ground_truth import Truth, note_input
 from sessrec_spark.metrics import segments as seg
 from sessrec_spark.metrics.ranks import GAINS
-from sessrec_spark.predictions.items import ItemNaming
+from sessrec_spark.predictions.items import ItemNaming, TrecItems
 from sessrec_spark.predictions.keys import GOAL_NUMBER
 from sessrec_spark.predictions.truth_survey import unused_column
 from sessrec_spark.predictions.truth_table import (
