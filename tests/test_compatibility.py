@@ -30,6 +30,13 @@ def test_every_flag_is_still_there(command, flags):
     assert set(flags) <= {flag for parameter in parameters for flag in parameter.opts}
 
 
+def test_every_flag_has_help():
+    commands = typer.main.get_command(app).commands.values()
+    flags = [one for command in commands for one in command.params if one.opts[0].startswith("--")]
+
+    assert [flag.opts for flag in flags if not (flag.help or "").partition("[")[0].strip()] == []
+
+
 def test_every_public_function_takes_the_calls_that_it_took():
     assert set(INTERFACE["names"]) <= set(sr.__all__)
     for name, before in INTERFACE["signatures"].items():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field
 
-from sessrec_spark.core.settings import Settings
+from sessrec_spark.core.settings import Options, Settings
 from sessrec_spark.models.item_codes import Recommend
 from sessrec_spark.models.replay.contexts import CountingRule
 
@@ -17,10 +17,13 @@ if TYPE_CHECKING:
 Space = Mapping[str, Sequence[Any]]
 
 
-class Replay(Settings):
+class Replay(Options):
     update: Literal["event", "session"] = "event"
-    pool: int = Field(default=1000, ge=0)  # 0 keeps every item seen
+    """Learn at each click, or once its session has ended."""
+    pool: int = Field(default=1000, ge=0)
+    """How many of the most recent items are candidates. 0 keeps every item seen."""
     shards: int | None = Field(default=None, ge=1, le=10_000)
+    """The number of parts to replay in parallel. No result depends on it."""
 
 
 class Model(Settings):

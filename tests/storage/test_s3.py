@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from pyarrow import fs
-from tests.engine.test_outputs import kill_a_writer, write
+from tests.storage.test_outputs import kill_a_writer, write
 
 import sessrec_spark as sr
 from sessrec_spark.storage.files import Storage
