@@ -14,7 +14,7 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.datasets.manifest import Counts, Manifest, Period, Table
 from sessrec_spark.datasets.store import table_schema
 from sessrec_spark.engine.materialising import materialise
-from sessrec_spark.engine.parquet import read_parquet, write_parquet, write_table
+from sessrec_spark.engine.parquet import NO_DICTIONARY, read_parquet, write_parquet, write_table
 from sessrec_spark.engine.session import current
 from sessrec_spark.engine.tasks import column_named
 from sessrec_spark.storage.files import join
@@ -100,9 +100,8 @@ def _write_clicks(
 ) -> Row:
     schema = table_schema(draft, name)
     typed = [F.col(one.name).cast(from_arrow_type(one.type)).alias(one.name) for one in schema]
-    write_parquet(
-        clicks.select(*typed), join(path, name), order, dictionary=draft.item_type != "long"
-    )
+    options = NO_DICTIONARY if draft.item_type == "long" else {}
+    write_parquet(clicks.select(*typed), join(path, name), order, options)
     return summarise(
         read_table(path, name, draft),
         schema.names,

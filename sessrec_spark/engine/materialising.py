@@ -10,7 +10,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sessrec_spark.engine.parquet import read_parquet, write_parquet
+from sessrec_spark.engine.parquet import NO_DICTIONARY, read_parquet, write_parquet
 from sessrec_spark.engine.session import current, lasting_folder
 from sessrec_spark.engine.tasks import collect, schema_of
 from sessrec_spark.storage.files import join
@@ -32,7 +32,8 @@ def materialise(frame: DataFrame, until: ExitStack | None = None) -> DataFrame:
     else:
         return _cached(frame, cleanup)
     cleanup.callback(engine.storage.delete, folder)
-    write_parquet(frame, folder, dictionary=False)
+    codec = "uncompressed" if engine.is_local else "snappy"  # a local disk is faster than a codec
+    write_parquet(frame, folder, options=NO_DICTIONARY | {"compression": codec})
     return read_parquet(folder, schema_of(frame))
 
 

@@ -1,6 +1,6 @@
 """Numbering the rows of a DataFrame in some order, without moving them all to one task."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 from pyspark.sql import Column, DataFrame, Window
@@ -12,21 +12,26 @@ _RANGE = "sessrec_range"
 _MOST_RANGES = 4096
 
 
-def running_sums(frame: DataFrame, order: Sequence[str], sums: Mapping[str, Column]) -> DataFrame:
-    """Add a column for each of `sums`: its total over the rows that come earlier in `order`.
+def with_row_numbers(
+    frame: DataFrame, order: Sequence[str], number: str, **sums: Column
+) -> DataFrame:
+    """Number the rows from 0 in a column called `number`, and add up `sums` over the earlier rows.
 
-    So `{"index": F.lit(1)}` numbers the rows from 0. The first column of `order` must hold
-    integers, and no two rows may agree in all of them. `frame` is read three times, so store it.
+    The first column of `order` must hold integers, and no two rows may agree in all of them.
+    `frame` is read three times, so store it.
     """
     leading, engine = F.col(order[0]), current()
     count, low, high = frame.agg(F.count("*"), F.min(leading), F.max(leading)).collect()[0]
     ranges = min(count * 512 // engine.block_bytes + 1, _MOST_RANGES)
     width = float((high - low) // ranges + 1) if count else 1.0
     ranged = frame.withColumn(_RANGE, F.floor((leading.cast("double") - float(low or 0)) / width))
-    earlier = Window.partitionBy(_RANGE).orderBy(*order).rowsBetween(Window.unboundedPreceding, 0)
+    in_order = Window.partitionBy(_RANGE).orderBy(*order)
+    earlier = in_order.rowsBetween(Window.unboundedPreceding, Window.currentRow)
     # Sail cannot plan two equal window expressions, so each sum gets a column of its own first.
     within = {name: (F.sum(name).over(earlier) - F.col(name)).cast("long") for name in sums}
-    numbered = ranged.withColumns(dict(sums)).withColumns(within)
+    within[number] = F.row_number().over(in_order).cast("long") - 1
+    sums[number] = F.lit(1)
+    numbered = ranged.withColumns(sums).withColumns(within)
     if ranges == 1:
         return numbered.drop(_RANGE)
     before = {name: f"{name}_before" for name in sums}

@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -15,6 +15,8 @@ from sessrec_spark.engine.session import Engine, current, lasting_folder
 from sessrec_spark.engine.tasks import schema_of
 from sessrec_spark.storage.files import Storage, join, scheme_of, spark_path
 
+# Sail then writes ids and times in half the time. Spark ignores the option.
+NO_DICTIONARY = {"dictionaryEnabled": "false"}
 _PART = "sessrec_part"
 
 
@@ -28,13 +30,16 @@ def read_parquet(folder: str, schema: pa.Schema) -> DataFrame:
 
 
 def write_parquet(
-    frame: DataFrame, folder: str, order: Sequence[str] = (), *, dictionary: bool = True
+    frame: DataFrame,
+    folder: str,
+    order: Sequence[str] = (),
+    options: Mapping[str, str] | None = None,
 ) -> None:
     """Add the rows of `frame` to a folder, which then has a Parquet file even without rows.
 
     With `order`, the folder must be empty, and its files hold the rows in that order, file by file
-    by name. The first of these columns must count from about 0, such as `example_id`. Otherwise
-    `dictionary=False` lets Sail skip dictionary encoding, which halves the time for ids and times.
+    by name. The first of these columns must count from about 0, such as `example_id`. Without it,
+    the writer takes `options`, such as `NO_DICTIONARY`.
     """
     engine = current()
     storage, written = engine.storage, folder
@@ -43,8 +48,7 @@ def write_parquet(
     if order:
         _write_in_order(engine, frame, written, order)
     else:
-        writer = frame.write.option("dictionaryEnabled", dictionary)  # Spark ignores the option
-        writer.parquet(_writable(engine, written), mode="append")
+        frame.write.options(**(options or {})).parquet(_writable(engine, written), mode="append")
     if not storage.entry(written) or not _data_files(storage, written):
         write_table(storage, written, schema_of(frame).empty_table())
     storage.write_bytes(join(written, "_SUCCESS"), b"")

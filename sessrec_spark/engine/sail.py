@@ -22,6 +22,7 @@ def sail_session(cores: int) -> Iterator[SparkSession]:
         "SAIL_EXECUTION__DEFAULT_PARALLELISM": str(cores),
         "SAIL_EXECUTION__BATCH_SIZE": "65536",
         "SAIL_PARQUET__COMPRESSION": "snappy",
+        "SAIL_PARQUET__WRITE_BATCH_SIZE": "16384",
         "SAIL_PARQUET__SKIP_ARROW_METADATA": "true",  # it would give times this machine's zone
         "SAIL_SPARK__SESSION_TIMEOUT_SECS": str(365 * 86_400),  # a notebook may rest for days
     }

@@ -7,7 +7,7 @@ from sessrec_spark.datasets.manifest import VALIDATION, Manifest, write_manifest
 from sessrec_spark.datasets.sessions import FIRST_EXAMPLE
 from sessrec_spark.datasets.writer import read_table, write_tables
 from sessrec_spark.engine.materialising import materialise
-from sessrec_spark.engine.numbering import running_sums
+from sessrec_spark.engine.numbering import with_row_numbers
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.protocols.examples import example_count, example_rows
 from sessrec_spark.protocols.session_frames import click_rows
@@ -24,11 +24,9 @@ def write_split(engine: Engine, path: str, split: Split, draft: Manifest) -> Man
         write_manifest(engine.storage, folder, write_split(engine, folder, split.validation, inner))
         draft = draft.model_copy(update={"validation": VALIDATION})
     protocol = split.protocol
-    sums = {
-        col.SESSION_INDEX: F.lit(1),
-        FIRST_EXAMPLE: example_count(split.test, protocol.examples),
-    }
-    test = materialise(running_sums(split.test, protocol.order.session_columns, sums))
+    order = protocol.order.session_columns
+    sums = {FIRST_EXAMPLE: example_count(split.test, protocol.examples)}
+    test = materialise(with_row_numbers(split.test, order, col.SESSION_INDEX, **sums))
     examples = example_rows(test, protocol)
     manifest = write_tables(
         path, click_rows(split.train), click_rows(test), examples, split.items, draft

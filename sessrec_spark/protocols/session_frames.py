@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from sessrec_spark.core import columns as col
 from sessrec_spark.datasets.sessions import EVENT, FIRST_TARGET, ITEMS, LAST_TARGET, ROWS, TIMES
 from sessrec_spark.engine.materialising import materialise
-from sessrec_spark.engine.numbering import running_sums
+from sessrec_spark.engine.numbering import with_row_numbers
 
 # The numbers of so many sessions take about 200 MB as Spark's broadcast hash table.
 MAX_BROADCAST_SESSIONS = 2_000_000
@@ -80,15 +80,15 @@ def numbered(
     broadcast to the clicks. More sessions are sorted whole. A join would shuffle them too, and on
     Sail it cannot spill.
     """
-    sums = {col.SESSION_INDEX: F.lit(1), **weights}
-    whole = running_sums(sessions, order, sums)
+    added = [col.SESSION_INDEX, *weights]
+    whole = with_row_numbers(sessions, order, col.SESSION_INDEX, **weights)
     if count > MAX_BROADCAST_SESSIONS:
         return materialise(whole)
-    numbers = F.broadcast(whole.select(col.SESSION_ID, *sums))
-    return materialise(numbers.join(sessions.drop(*sums), col.SESSION_ID, "inner"))
+    numbers = F.broadcast(whole.select(col.SESSION_ID, *added))
+    return materialise(numbers.join(sessions.drop(*added), col.SESSION_ID, "inner"))
 
 
 def rows_at(rows: DataFrame, places: Sequence[int]) -> list[Row]:
     """Return the rows that would be at these places, were `rows` sorted by all its columns."""
-    placed = running_sums(rows, rows.columns, {_PLACE: F.lit(1)})  # equal rows may come any way
+    placed = with_row_numbers(rows, rows.columns, _PLACE)  # equal rows may come any way
     return sorted(placed.where(F.col(_PLACE).isin(*places)).drop(_PLACE).collect())

@@ -7,7 +7,7 @@ from sessrec_spark.datasets.manifest import Manifest
 from sessrec_spark.datasets.sessions import ROWS, TIMES
 from sessrec_spark.datasets.writer import write_tables
 from sessrec_spark.engine.materialising import materialise
-from sessrec_spark.engine.numbering import running_sums
+from sessrec_spark.engine.numbering import with_row_numbers
 from sessrec_spark.engine.session import Engine, job
 from sessrec_spark.protocols.catalog import catalog
 from sessrec_spark.protocols.definition import Protocol
@@ -27,9 +27,9 @@ def write_stream(
         order = [TIMES, ROWS] if protocol.order.clicks == "time" else [TIMES]
         order += [col.SESSION_ID, col.POSITION]
         clicks = click_rows(sessions).withColumn(TIMES, F.unix_micros(col.TIME))
-        test = running_sums(clicks, order, {col.SEQUENCE: F.lit(1)})
+        test = with_row_numbers(clicks, order, col.SEQUENCE)
         examples = materialise(example_rows(sessions, protocol, carried=[TIMES, ROWS]))
-        examples = running_sums(examples, order, {col.EXAMPLE_ID: F.lit(1)})
+        examples = with_row_numbers(examples, order, col.EXAMPLE_ID)
         train = clicks.withColumn(col.SEQUENCE, F.lit(0)).limit(0)
         draft = draft.model_copy(update={"kind": "stream", "example_order": "time"})
         return write_tables(path, train, test, examples, catalog(sessions), draft)

@@ -22,7 +22,6 @@ class Extent:
     sessions: int = 0
     clicks: int = 0
     examples: int = 0
-    first_click: int = NEVER
     first_date: int = NEVER
     last_date: int = -NEVER
 
@@ -31,7 +30,7 @@ class Extent:
         """Measure a DataFrame of sessions, in one aggregate."""
         measures = [F.count("*"), F.sum(length()), F.sum(target_count(sessions))]
         if TIMES in sessions.columns:
-            measures += [F.min(F.array_min(TIMES)), F.min(DATE), F.max(DATE)]
+            measures += [F.min(DATE), F.max(DATE)]
         [found] = sessions.agg(*measures).collect()
         return cls(*found) if found[0] else cls()
 

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from sessrec_spark import InputError
 from sessrec_spark.engine import tasks
 from sessrec_spark.engine.materialising import collect_in_order, materialise
-from sessrec_spark.engine.numbering import running_sums
+from sessrec_spark.engine.numbering import with_row_numbers
 from sessrec_spark.engine.parquet import read_parquet, write_parquet
 from sessrec_spark.engine.session import running
 
@@ -40,10 +40,10 @@ def test_a_kernel_gets_each_group_whole(rows):
     assert_df_equality(found, expected, ignore_row_order=True, ignore_nullable=True)
 
 
-def test_running_sums_hold_across_ranges(rows):
-    sums = {"index": F.lit(1), "ids": F.col("id")}
+def test_row_numbers_and_running_sums_hold_across_ranges(rows):
+    numbered = with_row_numbers(rows, ["group", "id"], "index", ids=F.col("id"))
 
-    found = tasks.collect(running_sums(rows, ["group", "id"], sums)).sort_by("index")
+    found = tasks.collect(numbered).sort_by("index")
 
     ids = ROWS.sort_by([("group", "ascending"), ("id", "ascending")])["id"].to_pylist()
     assert found["id"].to_pylist() == ids

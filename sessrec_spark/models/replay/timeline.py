@@ -8,7 +8,7 @@ from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.materialising import materialise
-from sessrec_spark.engine.numbering import running_sums
+from sessrec_spark.engine.numbering import with_row_numbers
 from sessrec_spark.models.corpus import Corpus
 from sessrec_spark.models.replay.contexts import ASKS
 
@@ -65,4 +65,4 @@ def numbered(clicks: DataFrame) -> DataFrame:
     so_far = in_session.rowsBetween(Window.unboundedPreceding, 0)
     timed = materialise(clicks.select(*_CLICK, ASKS, F.max(col.TIME).over(so_far).alias(col.TIME)))
     order = [col.TIME, col.SESSION_INDEX, col.POSITION]
-    return running_sums(timed, order, {col.SEQUENCE: F.lit(1)}).drop(col.TIME)
+    return with_row_numbers(timed, order, col.SEQUENCE).drop(col.TIME)

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.settings import TimeZone
-from sessrec_spark.datasets.sessions import DATE
+from sessrec_spark.datasets.sessions import DATE, TIMES
 from sessrec_spark.protocols import session_frames as frames
 from sessrec_spark.protocols.splitters.base import Cut, Days, Splitter
 from sessrec_spark.protocols.times import DAY, NEVER, SECOND, Extent, show_time, to_micros
@@ -105,9 +105,10 @@ class SlidingWindows(LastDays):
     folds: int = Field(default=5, ge=1, le=100)
 
     def cuts(self, sessions: DataFrame, extent: Extent) -> list[Cut]:
+        [[first_click]] = sessions.agg(F.min(F.array_min(TIMES))).collect()
         cuts = []
         for fold in range(self.folds):
-            start = extent.first_click + round((self.offset_days + fold * self.shift_days) * DAY)
+            start = first_click + round((self.offset_days + fold * self.shift_days) * DAY)
             at = start + round(self.train_days * DAY)
             cuts.append(cut_at(at, self.on_cut, start, at + self.test_span))
         return cuts
