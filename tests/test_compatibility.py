@@ -16,7 +16,7 @@ import sessrec_spark as sr
 from sessrec_spark.api import shared_options
 from sessrec_spark.cli.app import app
 from sessrec_spark.evaluation.options import Evaluation
-from sessrec_spark.models.parameters import Replay
+from sessrec_spark.models.model import Replay
 from tests import helpers
 from tests.conftest import FIRST_RELEASE
 

@@ -15,9 +15,9 @@ from sessrec_spark.datasets.store import Dataset
 from sessrec_spark.engine.choice import Wish
 from sessrec_spark.engine.file_access import storage_for
 from sessrec_spark.engine.session import running
-from sessrec_spark.protocols import importing
 from sessrec_spark.protocols import prepare as preparing
 from sessrec_spark.protocols.definition import Protocol
+from sessrec_spark.protocols.importing import command as importing
 from sessrec_spark.protocols.library import is_file, load_protocol, protocol_of
 from sessrec_spark.storage.files import CATALOG_PREFIX, StrPath
 from sessrec_spark.storage.outputs import require_folder_name

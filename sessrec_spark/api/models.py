@@ -18,10 +18,11 @@ from sessrec_spark.engine.session import Engine, running
 from sessrec_spark.engine.sharing import work_beside
 from sessrec_spark.models import parameter_files, predict, tuning
 from sessrec_spark.models.corpus import Corpus
-from sessrec_spark.models.model import Model
+from sessrec_spark.models.model import Model, Replay
 from sessrec_spark.models.parameter_files import Parameters
-from sessrec_spark.models.parameters import ADAPTIVE, MAX_TOP, Plugin, Replay, choose
+from sessrec_spark.models.parameters import ADAPTIVE, MAX_TOP, choose
 from sessrec_spark.models.predict import ModelRun
+from sessrec_spark.models.replay.plugin import Plugin
 from sessrec_spark.models.replay.timeline import require_replayable
 from sessrec_spark.models.tuning import K, open_validation
 from sessrec_spark.storage.files import StrPath

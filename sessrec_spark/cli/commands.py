@@ -23,7 +23,8 @@ from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.settings import parse_assignments
 from sessrec_spark.engine.file_access import storage_for
 from sessrec_spark.evaluation.options import Evaluation
-from sessrec_spark.models.parameters import ADAPTIVE, STATIC, Replay
+from sessrec_spark.models.model import Replay
+from sessrec_spark.models.parameters import ADAPTIVE, STATIC
 from sessrec_spark.predictions.prediction_format import PredictionFormat
 from sessrec_spark.reports.paper_layout import PaperLayout
 

@@ -156,7 +156,7 @@ def _show_checks(path: str) -> None:
         except InputError as error:
             console.warn(f"Whether the dataset is a fair test was not checked: {error}")
             return
-        checks = check(engine, open_dataset(engine.storage, path))
+        checks = check(open_dataset(engine.storage, path))
     console.show("Is this dataset a fair test?")
     for name, sentence in checks.items():
         console.show(f"- {name}: {sentence}")

@@ -47,7 +47,6 @@ ExampleOrder = Literal["longest-first", "shortest-first"]
 OWNER = "owner"  # the session, or the user where sessions are yet to be cut
 ROW = "row"  # grows in file order
 OFFSET = "offset"  # microseconds to add to TIME
-IS_CLICK = "is_click"  # false for events that only hold a session together
 
 
 def kept(name: str) -> str:

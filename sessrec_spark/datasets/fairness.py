@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from sessrec_spark.core import columns as col
 from sessrec_spark.datasets.sequence_statistics import IS_TEST, Statistics
 from sessrec_spark.datasets.store import Dataset
-from sessrec_spark.engine.session import Engine, job
+from sessrec_spark.engine.session import job
 from sessrec_spark.engine.tasks import collect
 
 MAX_CLICKS = 2_000_000  # of train, and of test; past it, every nth session stands for the rest
@@ -37,7 +37,7 @@ class Fairness:
         return sentences
 
 
-def check(engine: Engine, dataset: Dataset) -> dict[str, str]:
+def check(dataset: Dataset) -> dict[str, str]:
     """Each check's name and finding. A collection's are those of its last fold."""
     *_, (child, fold) = dataset.folds().items()
     sentences = fold.manifest.checks or measure(fold).sentences()

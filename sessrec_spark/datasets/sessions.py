@@ -103,14 +103,13 @@ def with_target_range(sessions: pa.Table, first: Integers, last: Integers) -> pa
 
 def example_rows(
     sessions: pa.Table,
-    first_id: int,
     order: col.ExampleOrder,
     max_prefix: int | None,
     carried: Sequence[str] = (),
 ) -> Iterator[pa.Table]:
     """Yield the rows of `examples/` with one target each, a bounded number at a time.
 
-    They are numbered from each session's `first_example`, or without that column from `first_id`.
+    They are numbered from each session's `first_example`, or without that column from 0.
     An example gets the kept lists' values at its prefix's last click, and the values of the
     `carried` lists at its target.
     """
@@ -120,7 +119,7 @@ def example_rows(
     position = last[owner] - place if order == "longest-first" else first[owner] + place
     ends = ragged.offsets(lengths(sessions))[owner] + position
     sizes = position if max_prefix is None else np.minimum(position, max_prefix)
-    ids = np.arange(len(owner)) + first_id
+    ids = np.arange(len(owner))
     if FIRST_EXAMPLE in sessions.column_names:
         ids = sessions[FIRST_EXAMPLE].to_numpy()[owner] + place
     items = ragged.flat(sessions[ITEMS])

@@ -42,7 +42,8 @@ def table_schema(manifest: Manifest, table: str) -> pa.Schema:
         *keys, target = col.examples_schema(session, item)
         if manifest.several_targets:
             target = pa.field(col.TARGETS, pa.list_(target.type))
-        texts = [col.GOAL] * bool(manifest.goals) + [col.SPLIT_ID, *manifest.kept]
+        goal = [col.GOAL] if manifest.goals else []
+        texts = [*goal, col.SPLIT_ID, *manifest.kept]
         return pa.schema([*keys, target, *((name, pa.string()) for name in texts)])
     clicks = col.clicks_schema(session, item, stream=manifest.kind == "stream")
     return clicks.append(pa.field(EVENT, pa.string())) if manifest.has_events else clicks

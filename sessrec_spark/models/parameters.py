@@ -10,10 +10,8 @@ from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import nested, suggest, validate
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.models import baselines
-from sessrec_spark.models.model import CountingModel, Model, Replay
+from sessrec_spark.models.model import CountingModel, Model
 from sessrec_spark.models.replay.plugin import Plugin
-
-__all__ = ["ADAPTIVE", "MAX_TOP", "STATIC", "Plugin", "Replay", "choose"]
 
 MAX_TOP = 10_000
 # What `all` stands for. It is fixed, so that a new model changes nobody's report.

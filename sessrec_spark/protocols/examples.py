@@ -42,7 +42,6 @@ def example_rows(sessions: DataFrame, protocol: Protocol, carried: Sequence[str]
     # A kernel bounds what is built at once, where `explode` would copy a session for each target.
     kernel = partial(
         ses.example_rows,
-        first_id=0,
         order=protocol.order.examples,
         max_prefix=rules.max_prefix,
         carried=carried,

@@ -106,7 +106,7 @@ def _write_splits(
     engine: Engine, path: str, filtered: Filtered, protocol: Protocol, draft: Manifest
 ) -> Manifest:
     def write(cut: Cut, child: str, what: str) -> Manifest:
-        with console.step(f"Making {what}"):
+        with job(f"Making {what}"):
             split = split_at(filtered, cut, protocol)
         if split.empty_side:
             first, last = map(show_time, (filtered.extent.first_date, filtered.extent.last_date))
@@ -115,14 +115,15 @@ def _write_splits(
             kind = EmptyTest if split.empty_side == "test" else InputError
             raise _nothing_left(kind, problem, with_drops(draft.steps + split.steps), draft)
         own = draft.model_copy(update={"name": join(draft.name, child)})
-        with console.step(f"Writing the dataset {own.name}"):
+        with job(f"Writing the dataset {own.name}"):
             manifest = write_split(engine, join(path, child), split, own)
         if protocol.split.validation and not split.validation:
             manifest.notes.append(_NO_VALIDATION)
         return manifest
 
     draft.shares_sessions = protocol.split.shares_sessions
-    cuts = protocol.split.cuts(filtered.sessions, filtered.extent)
+    with job("Finding where to cut"):
+        cuts = protocol.split.cuts(filtered.sessions, filtered.extent)
     if not protocol.split.has_folds:
         return _beside_published(write(cuts[0], "", "the split"), protocol)
     whole = draft.model_copy(update={"kind": "collection", "engine": engine.name}, deep=True)

@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 
+from sessrec_spark.core.printable import counted
+
 DAY_MICROS = 86_400 * 10**6
 
 
@@ -49,7 +51,3 @@ class InputSummary:
 
 def by_date(counts: Counter[int]) -> dict[str, int]:
     return {str(date(1970, 1, 1) + timedelta(day)): n for day, n in sorted(counts.items())}
-
-
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

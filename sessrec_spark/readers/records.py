@@ -59,10 +59,6 @@ class Records:
             bad |= fault.where
         return bad
 
-    def good(self, rows: pa.Table) -> pa.Table:
-        """Return the rows without a fault, of a table that has a row for each record."""
-        return rows.filter(~self.is_bad) if self.faults else rows
-
     def explain(self, index: int) -> tuple[str, str]:
         """Return the first problem found in a bad record, and its remedy."""
         fault = next(fault for fault in self.faults if fault.where[index])

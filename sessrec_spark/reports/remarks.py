@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from sessrec_spark.core.printable import counted
 from sessrec_spark.reports.content import DatasetInfo, Diagnostics, ReportContent
 from sessrec_spark.reports.grid import paragraph
 from sessrec_spark.reports.metric_column import BETTER, WORSE, MetricColumn
@@ -164,17 +165,13 @@ def _tabled(report: ReportContent) -> Iterator[tuple[View, str, Diagnostics]]:
 
 def _read(found: DatasetInfo | Diagnostics) -> Iterator[str]:
     if found.rows is not None:
-        files = f" in {_counted(found.files, 'file')}" if found.files else ""
-        yield _counted(found.rows, "row") + files
+        files = f" in {counted(found.files, 'file')}" if found.files else ""
+        yield counted(found.rows, "row") + files
     if found.table_version is not None:
         yield f"version {found.table_version} of the table"
     if skipped := found.skipped_files:
         named, more = ", ".join(skipped[:_MOST_SKIPPED]), len(skipped) - _MOST_SKIPPED
         yield f"skipped {named} and {more:,} more" if more > 0 else f"skipped {named}"
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _missing(view: View, found: Diagnostics) -> str:

@@ -39,7 +39,6 @@ def staged_output(
     *,
     overwrite: bool,
     inputs: Iterable[str] = (),
-    key: str | None = None,
 ) -> Iterator[str]:
     """Yield a folder to fill, which replaces `out` only if the block succeeds."""
     require_folder_name(out)
@@ -64,7 +63,7 @@ def staged_output(
         raise InputError(f"cannot write there: {error.strerror}", remedy, out) from error
     try:
         yield stage
-        receipt = {"kind": kind, "key": key, "files": file_sizes(storage, stage)}
+        receipt = {"kind": kind, "key": None, "files": file_sizes(storage, stage)}
         storage.write_text(join(stage, RECEIPT), json.dumps(receipt))
         with _turn(storage, target) as turn:
             _require_replaceable(storage, out, kind, overwrite)  # another job may have come first

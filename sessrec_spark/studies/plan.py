@@ -12,7 +12,8 @@ from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.evaluation.options import models_of, require_model
 from sessrec_spark.metrics.registry import LABELS
-from sessrec_spark.models.parameters import Plugin, choose
+from sessrec_spark.models.parameters import choose
+from sessrec_spark.models.replay.plugin import Plugin
 from sessrec_spark.protocols.library import is_file, load_protocol, protocol_for_import, protocol_of
 from sessrec_spark.storage.files import CATALOG_PREFIX, join
 from sessrec_spark.storage.outputs import require_folder_name

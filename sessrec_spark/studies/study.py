@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from sessrec_spark.api.shared_options import ListOptions, PrepareOptions, TuneOptions
 from sessrec_spark.core.settings import Settings, nested
 from sessrec_spark.evaluation.options import Evaluation
-from sessrec_spark.models.parameters import Replay
+from sessrec_spark.models.model import Replay
 from sessrec_spark.predictions.prediction_format import PredictionFormat
 from sessrec_spark.readers.logs.log_format import OneOrMore
 from sessrec_spark.reports.paper_layout import PaperLayout

@@ -7,7 +7,7 @@ import pytest
 
 import sessrec_spark as sr
 from sessrec_spark import InputError
-from sessrec_spark.protocols.importing import import_split
+from sessrec_spark.protocols.importing.command import import_split
 from tests import helpers
 from tests.datasets.test_import_export import examples_of
 

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import pytest
 from pyarrow import fs
-from tests.storage.test_outputs import kill_a_writer, write
 
 import sessrec_spark as sr
 from sessrec_spark.storage.files import Storage
 from tests import helpers
+from tests.storage.test_outputs import kill_a_writer, write
 
 SCRIPT = Path(__file__).parents[2] / "scripts/s3.sh"
 SECRET = "sessrec-test"

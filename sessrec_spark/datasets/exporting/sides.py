@@ -49,7 +49,7 @@ class ExportedSide:
             return
         assert manifest.example_order != "time"
         for sessions in self.sessions(rename):
-            yield from ses.example_rows(sessions, 0, manifest.example_order, manifest.max_prefix)
+            yield from ses.example_rows(sessions, manifest.example_order, manifest.max_prefix)
 
     def _parts(self, table: str, owners: int, *order: str) -> Iterator[pa.Table]:
         """Read a table in order. The first column of `order` has `owners` different values."""

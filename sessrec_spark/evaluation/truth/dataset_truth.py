@@ -101,7 +101,7 @@ class DatasetTruth(Truth):
         counts = self.dataset.counts
         if counts.train_clicks + counts.test_clicks > _CHECKED_CLICKS:
             return {"Not checked": "This takes a pass over all clicks; sessrec info makes it."}
-        return fairness.check(self.engine, self.dataset)
+        return fairness.check(self.dataset)
 
     def items(self, ids: str) -> ItemNaming:
         if ids == "raw":

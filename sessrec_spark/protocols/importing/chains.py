@@ -64,7 +64,7 @@ def _sessions(examples: PickledExamples, is_first: Mask, order: col.ExampleOrder
 
 def _gives_back(sessions: pa.Table, examples: PickledExamples, order: col.ExampleOrder) -> bool:
     bounds = ragged.offsets(examples.sizes)
-    for rows in ses.example_rows(sessions, 0, order, None):
+    for rows in ses.example_rows(sessions, order, None):
         first = rows[col.EXAMPLE_ID][0].as_py()
         last = first + len(rows)
         prefixes = examples.items[bounds[first] : bounds[last]]

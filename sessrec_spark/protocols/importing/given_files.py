@@ -9,13 +9,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.core import console, ragged
+from sessrec_spark.core import ragged
 from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.datasets.manifest import VALIDATION, Manifest
 from sessrec_spark.datasets.pickles import PickledExamples, load_examples
 from sessrec_spark.engine import tasks
 from sessrec_spark.engine.materialising import materialise
-from sessrec_spark.engine.session import Engine, current
+from sessrec_spark.engine.session import Engine, current, job
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.importing import chains, overlap
 from sessrec_spark.protocols.prepare import draft_manifest
@@ -54,7 +54,7 @@ class Imported:
 
 def from_pickles(files: list[Entry], protocol: Protocol, *, allows_overlap: bool) -> Imported:
     notes = []
-    with console.step("Loading the pickles"):
+    with job("Loading the pickles"):
         examples = [load_examples(current().storage, file) for file in files]
         order, sides = chains.rebuild_all(examples)
     for file, held_out, role in zip(files[1:], examples[1:], ("test", VALIDATION), strict=False):

@@ -10,11 +10,11 @@ from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.printable import counted
 from sessrec_spark.core.spelling import setting, spell
 from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.times import DAY, NEVER, show_time
-from sessrec_spark.readers.input_summary import counted
 
 ODD_GAP_DAYS, FAR_GAP_DAYS = 7, 90
 _DAYS_FOR_A_RHYTHM = 5  # in a shorter log, a gap up to a weekend says nothing

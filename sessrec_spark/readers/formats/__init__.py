@@ -26,15 +26,10 @@ from sessrec_spark.storage.files import CATALOG_PREFIX
 
 
 def open_table(
-    engine: Engine,
-    data: Any,
-    name: str,
-    wanted: Wanted,
-    window: Window | None = None,
-    zone: str = "UTC",
+    engine: Engine, data: Any, name: str, wanted: Wanted, window: Window | None = None
 ) -> InputTable:
     """Open a truth or predictions, whose format is told from their content."""
-    found = open_input(engine, data, name, wanted, window, zone)
+    found = open_input(engine, data, name, wanted, window, "UTC")
     if isinstance(found, InputTable):
         return found
     return _open_files(engine, data if isinstance(data, str) else ", ".join(data), found, wanted)

@@ -13,12 +13,13 @@ from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError, quoted
+from sessrec_spark.core.printable import counted
 from sessrec_spark.core.spelling import setting, spell
 from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.tasks import collect, column_named
 from sessrec_spark.readers.discovery.listing import READ_ALL_DAYS
 from sessrec_spark.readers.discovery.partitions import start_of
-from sessrec_spark.readers.input_summary import InputSummary, by_date, counted
+from sessrec_spark.readers.input_summary import InputSummary, by_date
 from sessrec_spark.readers.logs import clicks
 from sessrec_spark.readers.logs.click_runs import SIZE, RowLimit, runs_schema, to_runs
 from sessrec_spark.readers.logs.clicks import BAD, FATE
