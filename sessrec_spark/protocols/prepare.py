@@ -9,7 +9,7 @@ from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets.manifest import Counts, Manifest, Step, Terms, write_manifest
 from sessrec_spark.datasets.published import published_splits
-from sessrec_spark.engine.session import Engine, job
+from sessrec_spark.engine.session import Engine, current, job
 from sessrec_spark.engine.sharing import work_beside
 from sessrec_spark.protocols.definition import EmptyTest, Protocol
 from sessrec_spark.protocols.library import builtin, honestly_named
@@ -55,7 +55,7 @@ def prepare(
             inputs.account_for(read.logs, stage, draft)
             filtered = _filter_and_check(read, protocol, draft, stream=stream)
         write = write_stream if stream else _write_splits
-        manifest = write(engine, stage, filtered, protocol, draft)
+        manifest = write(stage, filtered, protocol, draft)
         write_manifest(engine.storage, stage, manifest)
     for note in manifest.notes:
         console.warn(note)
@@ -102,9 +102,9 @@ def _filter_and_check(
     return filtered
 
 
-def _write_splits(
-    engine: Engine, path: str, filtered: Filtered, protocol: Protocol, draft: Manifest
-) -> Manifest:
+def _write_splits(path: str, filtered: Filtered, protocol: Protocol, draft: Manifest) -> Manifest:
+    engine = current()
+
     def write(cut: Cut, child: str, what: str) -> Manifest:
         with job(f"Making {what}"):
             split = split_at(filtered, cut, protocol)
@@ -116,7 +116,7 @@ def _write_splits(
             raise _nothing_left(kind, problem, with_drops(draft.steps + split.steps), draft)
         own = draft.model_copy(update={"name": join(draft.name, child)})
         with job(f"Writing the dataset {own.name}"):
-            manifest = write_split(engine, join(path, child), split, own)
+            manifest = write_split(join(path, child), split, own)
         if protocol.split.validation and not split.validation:
             manifest.notes.append(_NO_VALIDATION)
         return manifest

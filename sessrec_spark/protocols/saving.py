@@ -8,7 +8,7 @@ from sessrec_spark.datasets.sessions import FIRST_EXAMPLE
 from sessrec_spark.datasets.writer import read_table, write_tables
 from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.numbering import with_row_numbers
-from sessrec_spark.engine.session import Engine
+from sessrec_spark.engine.session import current
 from sessrec_spark.protocols.examples import example_count, example_rows
 from sessrec_spark.protocols.session_frames import click_rows
 from sessrec_spark.protocols.sessionizing.steps import with_drops
@@ -16,12 +16,12 @@ from sessrec_spark.protocols.splits import Split
 from sessrec_spark.storage.files import join
 
 
-def write_split(engine: Engine, path: str, split: Split, draft: Manifest) -> Manifest:
+def write_split(path: str, split: Split, draft: Manifest) -> Manifest:
     """Write a split and its validation split. Return `draft` completed, for the caller to write."""
     if split.validation:
         folder = join(path, VALIDATION)
         inner = draft.model_copy(update={"name": f"{draft.name}/{VALIDATION}", "steps": []})
-        write_manifest(engine.storage, folder, write_split(engine, folder, split.validation, inner))
+        write_manifest(current().storage, folder, write_split(folder, split.validation, inner))
         draft = draft.model_copy(update={"validation": VALIDATION})
     protocol = split.protocol
     order = protocol.order.session_columns

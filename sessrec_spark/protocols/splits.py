@@ -48,13 +48,13 @@ def split_at(filtered: Filtered, cut: Cut, protocol: Protocol) -> Split:
 
     order, denominator = protocol.order.session_columns, protocol.fraction.denominator
     train, all_items = cut.train(filtered.sessions), None
-    extent = whole = Extent.of_frame(train)
+    extent = whole = Extent.of(train)
     if denominator > 1:
         weights = {_EXAMPLES_BEFORE: frames.target_count(train)}
         train = frames.numbered(train, whole.sessions, order, weights)
         all_items = catalog(train)
         train = _without_first(train, whole.examples - whole.examples // denominator, protocol)
-        extent = Extent.of_frame(train)
+        extent = Extent.of(train)
 
     is_wanted = protocol.split.validation and extent.examples
     inner = protocol.split.validation_cut(train, extent) if is_wanted else None
@@ -77,7 +77,7 @@ def given_split(
     train: DataFrame, test: DataFrame, protocol: Protocol, items: pa.Table | None = None
 ) -> Split:
     """Make a split whose sides are given. Items are numbered from train, unless given too."""
-    extent = Extent.of_frame(train)
+    extent = Extent.of(train)
     train = frames.numbered(train, extent.sessions, protocol.order.session_columns, {})
     items = catalog(train) if items is None else items
     test = test.withColumn(ses.IN_TRAIN, F.lit(0))
@@ -87,7 +87,7 @@ def given_split(
 def _validation(main: Split, extent: Extent, cut: Cut) -> Split | None:
     """Cut the main split's train again. Return None if it is too short to give up a test period."""
     train = cut.train(main.train).withColumn(col.SESSION_INDEX, F.col(_VALIDATION_INDEX))
-    sizes = Extent.of_frame(train.drop(ses.TIMES))  # its dates are not needed
+    sizes = Extent.of(train.drop(ses.TIMES))  # its dates are not needed
     split = _with_test(train, sizes, cut.name, cut.test(main.train), catalog(train), main.protocol)
     first = Step(name="The train set", clicks=extent.clicks, sessions=extent.sessions)
     split.steps.insert(0, first)

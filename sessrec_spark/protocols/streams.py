@@ -8,7 +8,7 @@ from sessrec_spark.datasets.sessions import ROWS, TIMES
 from sessrec_spark.datasets.writer import write_tables
 from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.numbering import with_row_numbers
-from sessrec_spark.engine.session import Engine, job
+from sessrec_spark.engine.session import job
 from sessrec_spark.protocols.catalog import catalog
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.examples import choose_targets, example_rows
@@ -16,9 +16,7 @@ from sessrec_spark.protocols.session_frames import click_rows, numbered
 from sessrec_spark.protocols.sessionizing.pipeline import Filtered
 
 
-def write_stream(
-    engine: Engine, path: str, filtered: Filtered, protocol: Protocol, draft: Manifest
-) -> Manifest:
+def write_stream(path: str, filtered: Filtered, protocol: Protocol, draft: Manifest) -> Manifest:
     """Write the tables, and return `draft` completed. The caller writes it, last."""
     with job("Writing the stream"):
         sessions = choose_targets(filtered.sessions, protocol.examples)

@@ -26,7 +26,7 @@ class Extent:
     last_date: int = -NEVER
 
     @classmethod
-    def of_frame(cls, sessions: DataFrame) -> "Extent":
+    def of(cls, sessions: DataFrame) -> "Extent":
         """Measure a DataFrame of sessions, in one aggregate."""
         measures = [F.count("*"), F.sum(length()), F.sum(target_count(sessions))]
         if TIMES in sessions.columns:

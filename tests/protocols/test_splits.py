@@ -120,13 +120,13 @@ def test_no_stored_row_depends_on_the_partitions_the_order_of_rows_or_the_broadc
         monkeypatch.setattr(frames, "MAX_BROADCAST_SESSIONS", broadcast)
         configure({"spark.sessrec.blockBytes": size})
         table, out = pa.Table.from_pylist(rng.sample(rows, len(rows))), tmp_path / str(size)
-        with running() as engine:
+        with running():
             sessions = materialise(from_tables([table], table.schema))
-            extent = Extent.of_frame(sessions)
+            extent = Extent.of(sessions)
             [cut] = protocol.split.cuts(sessions, extent)
             filtered = Filtered(sessions=sessions, extent=extent, steps=[])
             split = split_at(filtered, cut, protocol)
-            manifest = write_split(engine, str(out), split, draft_manifest(protocol, []))
+            manifest = write_split(str(out), split, draft_manifest(protocol, []))
         inner = helpers.manifest(out / "validation") | {"tables": None}
         found.append([manifest.model_dump(exclude={"tables"}), inner, split.items.to_pylist()])
 

@@ -62,7 +62,7 @@ def import_split(
         if VALIDATION in sides and imported.validation and imported.validation.empty_side:
             raise _no_session(given[2].name)
         with job("Writing the dataset"):
-            manifest = write_split(engine, stage, imported.main, imported.draft)
+            manifest = write_split(stage, imported.main, imported.draft)
             _recognise(manifest, imported.target_sum, keep_name=name is not None)
             _add_validation(engine, stage, imported, manifest)
             if not pickled:
@@ -109,7 +109,7 @@ def _add_validation(engine: Engine, stage: str, imported: Imported, main: Manife
     }
     draft = imported.draft.model_copy(update=changes)
     draft.sessions_known = imported.validation_sessions_known
-    manifest = write_split(engine, path, split, draft)
+    manifest = write_split(path, split, draft)
     if len(main.sources) > 2 and manifest.split_id == main.split_id:
         remedy = f"Give another file, or leave {setting('validation')} out to cut one from train"
         raise InputError(

@@ -94,7 +94,7 @@ def filter_sessions(read: LogSessions, protocol: Protocol, *, stream: bool = Fal
         pending.append(filters.truncation(protocol.stream.max_session_clicks))
     if pending:
         sessions = apply(sessions, pending)
-    return Filtered(sessions, Extent.of_frame(sessions), steps)
+    return Filtered(sessions, Extent.of(sessions), steps)
 
 
 def _dating_steps(protocol: Protocol) -> list[SessionStep]:
