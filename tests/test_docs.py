@@ -130,6 +130,17 @@ def test_every_link_leads_to_a_file():
     assert [link for link in links if not link.exists()] == []
 
 
+def test_the_architecture_names_files_and_functions_that_exist():
+    page = (CHECKOUT / "docs/architecture.md").read_text()
+    named = re.findall(r"`(?!tests/)(\w+/[\w/]+\.py)`(?: `([\w.]+)`)?", page)
+
+    assert named
+    for file, name in named:
+        source = (CHECKOUT / "sessrec_spark" / file).read_text()
+        for part in filter(None, name.split(".")):
+            assert re.search(rf"(def|class) {part}\b|^{part} =", source, re.MULTILINE), (file, name)
+
+
 def test_the_notebook_runs(spark, folder):
     cells, names = json.loads((CHECKOUT / "examples/tour.ipynb").read_text())["cells"], {}
 
