@@ -24,7 +24,8 @@ def with_row_numbers(
     count, low, high = frame.agg(F.count("*"), F.min(leading), F.max(leading)).collect()[0]
     ranges = min(count * 512 // engine.block_bytes + 1, _MOST_RANGES)
     width = float((high - low) // ranges + 1) if count else 1.0
-    ranged = frame.withColumn(_RANGE, F.floor((leading.cast("double") - float(low or 0)) / width))
+    place = F.floor((leading.cast("double") - float(low or 0)) / width)
+    ranged = frame.withColumn(_RANGE, F.least(place, F.lit(ranges - 1)))  # doubles may round up
     in_order = Window.partitionBy(_RANGE).orderBy(*order)
     earlier = in_order.rowsBetween(Window.unboundedPreceding, Window.currentRow)
     # Sail cannot plan two equal window expressions, so each sum gets a column of its own first.

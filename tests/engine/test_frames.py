@@ -96,3 +96,11 @@ def test_stored_rows_go_with_their_owner(configure, spark, tmp_path):
         assert (kept.count(), len(list(tmp_path.iterdir()))) == (3, 1)
 
     assert list(tmp_path.iterdir()) == []
+
+
+def test_row_numbers_hold_for_keys_that_a_double_rounds(engine):
+    keys = engine.spark.createDataFrame([(0,), (5,), (2**62,)], "key long")
+
+    numbered = with_row_numbers(keys, ["key"], "index")
+
+    assert sorted(numbered.collect()) == [(0, 0), (5, 1), (2**62, 2)]
