@@ -48,3 +48,9 @@ def test_help_waits_for_no_heavy_library():
     imported = set(re.findall(r"\| +(\w+)$", log, re.MULTILINE))
     assert "typer" in imported
     assert not imported & {"pyspark", "pysail", "scipy", "typst", "numba", "optuna"}
+
+
+def test_no_column_goes_where_pyspark_3_takes_only_a_constant():
+    pattern = r"\bF\.array_(position|remove)\((?!.*, (0|True)\))"
+
+    assert lines_with(pattern, PACKAGE.rglob("*.py")) == []

@@ -155,6 +155,11 @@ def column_named(name: str) -> Column:
     return F.col(f"`{name.replace('`', '``')}`")
 
 
+def array_position(array: Column, value: Column) -> Column:
+    """Return the place of `value`, from 1. PySpark 3.5's own function takes only a constant."""
+    return F.call_function("array_position", array, value)
+
+
 def union(frames: Sequence[DataFrame]) -> DataFrame:
     """Put frames below each other. A column that one of them lacks is null in its rows."""
     first, *others = frames

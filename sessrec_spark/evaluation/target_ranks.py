@@ -8,6 +8,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
+from sessrec_spark.engine.tasks import array_position
 from sessrec_spark.evaluation.join import NAMED
 from sessrec_spark.evaluation.truth.example_set import REST
 from sessrec_spark.metrics.ranks import RANKS, REST_RANKS
@@ -57,7 +58,7 @@ def with_target_ranks(joined: DataFrame, depth: int) -> DataFrame:
 def target_rank(target: Column | str) -> Column:
     """Return the rank of one item in the row's list."""
     item = F.col(target) if isinstance(target, str) else target
-    return F.coalesce(F.array_position(col.ITEMS, item), F.lit(0)).cast("long")
+    return F.coalesce(array_position(F.col(col.ITEMS), item), F.lit(0)).cast("long")
 
 
 def named_targets(joined: DataFrame) -> Column:
@@ -86,9 +87,10 @@ def _with_tie_bounds(ranks: DataFrame) -> DataFrame:
     """Add the rank if the targets won all their ties, and the rank if they lost them."""
     is_hit, targets = F.col(col.RANK) > 0, named_targets(ranks)
     own = F.get(col.SCORES, (F.col(col.RANK) - 1).cast("int"))
-    best = F.array_position(col.SCORES, own).cast("int")
+    best = array_position(F.col(col.SCORES), own).cast("int")
     ranks = ranks.withColumn(col.BEST_RANK, F.when(is_hit, best))
-    count = F.array_size(col.SCORES) - F.array_size(F.array_remove(col.SCORES, own))
+    others = F.call_function("array_remove", F.col(col.SCORES), own)  # as in `array_position`
+    count = F.array_size(col.SCORES) - F.array_size(others)
     tied = F.slice(col.ITEMS, F.coalesce(col.BEST_RANK, F.lit(1)), F.coalesce(count, F.lit(0)))
     rivals = F.array_size(F.filter(tied, lambda item: _is_not_in(targets, item)))
     return ranks.withColumn(col.WORST_RANK, F.col(col.BEST_RANK) + rivals)

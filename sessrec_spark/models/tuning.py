@@ -16,6 +16,7 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets.manifest import VALIDATION, is_dataset
 from sessrec_spark.datasets.store import Dataset, open_dataset
 from sessrec_spark.engine.session import Engine, current, job, running
+from sessrec_spark.engine.tasks import array_position
 from sessrec_spark.models import parameter_files
 from sessrec_spark.models.corpus import Corpus
 from sessrec_spark.models.model import Model, Space
@@ -85,7 +86,7 @@ def mrr_and_hr(examples: DataFrame, lists: DataFrame, total: int) -> tuple[float
     """Score lists at `K`. Ranks are counted, so that no sum depends on the partitions."""
     target = F.explode(col.TARGETS) if col.TARGETS in examples.columns else F.col(col.TARGET)
     truth = examples.select(col.EXAMPLE_ID, target.alias(col.TARGET))
-    rank = F.array_position(col.ITEMS, F.col(col.TARGET))
+    rank = array_position(F.col(col.ITEMS), F.col(col.TARGET))
     hits = truth.join(lists, col.EXAMPLE_ID, "inner").where(rank.between(1, K))
     best = hits.groupBy(col.EXAMPLE_ID).agg(F.min(rank).alias(col.RANK))
     counts = {row[0]: row[1] for row in best.groupBy(col.RANK).count().collect()}

@@ -15,7 +15,7 @@ from sessrec_spark.datasets.manifest import Manifest, Period
 from sessrec_spark.datasets.store import Dataset
 from sessrec_spark.engine.materialising import materialise, wide_rows
 from sessrec_spark.engine.session import Engine
-from sessrec_spark.engine.tasks import column_named
+from sessrec_spark.engine.tasks import array_position, column_named
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.evaluation.truth.example_set import (
     ANSWERED_AT,
@@ -170,7 +170,7 @@ class DatasetTruth(Truth):
         if not manifest.several_targets:
             columns[seg.REPEAT.column] = (~F.array_contains(prefix, F.col(target))).cast("byte")
         if manifest.goals:
-            number = F.array_position(F.array(*map(F.lit, manifest.goals)), F.col(col.GOAL)) - 1
+            number = array_position(F.array(*map(F.lit, manifest.goals)), F.col(col.GOAL)) - 1
             columns |= {GOAL_NUMBER: number.cast("long"), seg.GOAL.column: F.col(col.GOAL)}
         if log and log.user:
             columns[USER_ID] = F.regexp_replace(col.SESSION_ID, "@[^@]*$", "")
