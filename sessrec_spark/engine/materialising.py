@@ -30,7 +30,8 @@ def materialise(frame: DataFrame, until: ExitStack | None = None) -> DataFrame:
     elif engine.work_folder and (until is None or engine.has_lasting_work_folder):
         folder = join(engine.work_folder, name)
     else:
-        return _cached(frame, cleanup)
+        # Spark finds a cached frame by its plan, even if the files that it read have changed.
+        return _cached(frame.where(F.lit(name).isNotNull()), cleanup)
     cleanup.callback(engine.storage.delete, folder)
     codec = "uncompressed" if engine.is_local else "snappy"  # a local disk is faster than a codec
     write_parquet(frame, folder, options=NO_DICTIONARY | {"compression": codec})

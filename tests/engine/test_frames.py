@@ -104,3 +104,14 @@ def test_row_numbers_hold_for_keys_that_a_double_rounds(engine):
     numbered = with_row_numbers(keys, ["key"], "index")
 
     assert sorted(numbered.collect()) == [(0, 0), (5, 1), (2**62, 2)]
+
+
+def test_a_cached_frame_is_not_taken_for_a_later_one_with_the_same_plan(engine, tmp_path):
+    engine.is_local, engine.work_folder = False, ""  # as on a cluster, where the cache is used
+    found = []
+
+    for epoch in (1, 2):
+        pq.write_table(pa.table({"epoch": [epoch]}), file := tmp_path / "lists.parquet")
+        found += materialise(engine.spark.read.parquet(str(file))).first()
+
+    assert found == [1, 2]
