@@ -87,7 +87,8 @@ class Dataset:
         with running([folder], self.spark) as engine:
             self._require_unchanged(engine.storage)
             self._require_counted_rows(engine.storage, name)
-            return read_parquet(folder, table_schema(self.manifest, name))
+            version = f"{self.manifest.train_id} {self.manifest.split_id}"
+            return read_parquet(folder, table_schema(self.manifest, name), version)
 
     def _require_unchanged(self, storage: Storage) -> None:
         is_written = storage.entry(join(self.path, MANIFEST))  # it comes after the tables

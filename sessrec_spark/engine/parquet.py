@@ -20,12 +20,17 @@ NO_DICTIONARY = {"dictionaryEnabled": "false"}
 _PART = "sessrec_part"
 
 
-def read_parquet(folder: str, schema: pa.Schema) -> DataFrame:
-    """Read a folder that we wrote. With the schema given, Spark starts no job to infer it."""
+def read_parquet(folder: str, schema: pa.Schema, version: str = "") -> DataFrame:
+    """Read a folder that we wrote. With the schema given, Spark starts no job to infer it.
+
+    `version` goes into the plan, so that Spark's cache of what the folder held before is not used.
+    """
     engine = current()
     if _needs_local_copy(engine, folder):
         _copy(engine.storage, folder, folder := (lasting_folder() / uuid.uuid4().hex).as_uri())
-    reader = engine.spark.read.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
+    reader = engine.spark.read.options(
+        ignoreCorruptFiles=False, ignoreMissingFiles=False, sessrecVersion=version
+    )
     return reader.schema(from_arrow_schema(schema)).parquet(readable(engine, folder))
 
 

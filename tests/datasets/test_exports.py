@@ -128,3 +128,16 @@ def test_a_dataset_whose_rows_differ_from_its_manifest_is_refused(spark, tmp_pat
 
     with pytest.raises(sr.InputError, match="examples/ holds 134 rows, and its manifest says 67"):
         sr.evaluate(data, FIRST_RELEASE / "predictions/markov")
+
+
+@pytest.mark.spark
+def test_a_table_that_the_caller_cached_is_not_read_in_place_of_a_newer_one(spark, shop, tmp_path):
+    data = shutil.copytree(FIRST_RELEASE / "dataset", tmp_path / "data")
+    cached = sr.open_dataset(data).train.cache()
+    cached.count()
+    shutil.rmtree(data)
+
+    newer = sr.open_dataset(shutil.copytree(shop, data))
+
+    assert newer.train.count() == newer.counts.train_clicks
+    cached.unpersist()
