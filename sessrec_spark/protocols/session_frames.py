@@ -60,12 +60,12 @@ def click_rows(sessions: DataFrame) -> DataFrame:
     keys = [col.SESSION_ID, col.SESSION_INDEX]
     exploded = F.posexplode(F.arrays_zip(*lists)).alias(col.POSITION, "click")
     clicks = ranged.select(*keys, FIRST_TARGET, LAST_TARGET, exploded)
-    time = F.timestamp_micros(f"click.{TIMES}") if TIMES in lists else F.lit(None)
+    time = F.col(f"click.{TIMES}") if TIMES in lists else F.lit(None).cast("long")
     return clicks.select(
         *keys,
         col.POSITION,
         F.col(f"click.{ITEMS}").alias(col.ITEM_ID),
-        time.cast("timestamp").alias(col.TIME),
+        F.timestamp_micros(time).alias(col.TIME),
         F.col(col.POSITION).between(*target_range(ranged)).alias(col.IS_TARGET),
         *(F.col(f"click.{name}").alias(name) for name in lists if name not in (ITEMS, TIMES)),
     )

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 import sessrec_spark as sr
 from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.session import running
-from sessrec_spark.engine.tasks import from_tables
+from sessrec_spark.engine.tasks import collect, from_tables
 from sessrec_spark.protocols import session_frames as frames
 from sessrec_spark.protocols.catalog import catalog
 from sessrec_spark.protocols.definition import Protocol
@@ -162,3 +162,15 @@ def test_an_example_carries_a_kept_column_with_a_dot_in_its_name(engine):
     examples = example_rows(sessions, protocol).withColumnRenamed("keep:a.b", "kept")
 
     assert_rows(examples, [(6, "x"), (7, None)], "target long, kept string")
+
+
+@pytest.mark.conformance
+def test_a_session_s_settings_do_not_move_a_click_s_time(engine, configure):
+    schema = "session_id long, session_index long, items array<long>, times array<long>"
+    sessions = engine.spark.createDataFrame([(1, 0, [5], [10**15])], schema)
+    configure({"spark.sql.session.timeZone": "Asia/Tokyo"})
+    configure({"spark.sql.timestampType": "TIMESTAMP_NTZ"})
+
+    clicks = frames.click_rows(sessions)
+
+    assert collect(clicks)["time"].equals(pa.chunked_array([[10**15]], pa.timestamp("us", "UTC")))
