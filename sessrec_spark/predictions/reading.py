@@ -118,7 +118,8 @@ class ListReader:
             EMPTY_ENTRIES: ragged.count_each(lists.is_empty, lists.sizes),
         }
         if lists.scores is not None:
-            columns[col.SCORES] = ragged.nest(lists.scores, lists.sizes)
+            # Adding 0 turns -0.0 into 0.0, which some engines tell apart.
+            columns[col.SCORES] = ragged.nest(lists.scores + 0.0, lists.sizes)
         return ragged.with_columns(rows, columns)
 
 

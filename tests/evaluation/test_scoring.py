@@ -89,3 +89,12 @@ def test_scores_that_were_not_saved_go_with_the_last_report_that_has_them(inputs
     gc.collect()
 
     assert not kept()
+
+
+def test_a_score_of_minus_zero_ties_with_zero(spark):
+    truth = {"example_id": [0], "target": [7]}
+    lists = {"example_id": [0], "items": [[7, 8]], "scores": [[0.0, -0.0]]}
+
+    [found] = sr.evaluate(truth, {"a": lists}, ks=[1]).content.diagnostics
+
+    assert found.tied_targets == 1
