@@ -27,6 +27,7 @@ from sessrec_spark.metrics.segments import Segment
 from sessrec_spark.metrics.summary import Measure
 from sessrec_spark.predictions.schema import LABEL
 from sessrec_spark.readers.input_summary import InputSummary
+from sessrec_spark.readers.lines import plain_name
 
 _CHECKED_EXAMPLES = 100_000  # about so many give the evidence for the statistical checks
 _SHOWN_EXAMPLES = 2000  # about so many keep their lists, for a report to show a few
@@ -157,7 +158,7 @@ def with_list_labels(joined: Joined, segments: Sequence[Segment]) -> DataFrame:
     """Add the segments that are columns of the lists. Several runs' values are put together."""
     rows = joined.rows
     for segment in segments:
-        names = [column(run, LABEL + segment.name) for run in range(len(joined.runs))]
+        names = [column(run, LABEL + plain_name(segment.name)) for run in range(len(joined.runs))]
         labels = [F.coalesce(name, F.lit("")) for name in names if name in rows.columns]
         if not labels:
             problem = f"neither the truth nor the predictions have a column {segment.name!r}"

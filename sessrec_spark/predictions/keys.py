@@ -145,6 +145,11 @@ class KeyReader:
         return times
 
 
+def kept_column(name: str) -> str:
+    """Name the examples' column for a kept one, whose own name may hold anything."""
+    return f"kept_{name.encode().hex()}"
+
+
 def recognise_key(roles: ColumnRoles, layout: PredictionLayout) -> KeyReader:
     """Find the columns that say which example a row is for, or refuse the table."""
     asks_for, expected = roles.reading.columns.keys(), roles.expected
@@ -218,7 +223,7 @@ def _served(roles: ColumnRoles) -> KeyReader | None:
     kept = [name for name in roles.expected.kept if plain_name(name) in (request, "requestid")]
     if request and kept and col.TIME not in roles.reading.columns:
         detail = ASKED_AT if has_time and log else None
-        key = Key(f"served, by {kept[0]}", col.kept(kept[0]), detail, True, is_request=True)
+        key = Key(f"served, by {kept[0]}", kept_column(kept[0]), detail, True, is_request=True)
         return _by(roles, key, REQUEST_ID)
     if not has_time or not roles.has_any(col.SESSION_ID, USER_ID):
         return None

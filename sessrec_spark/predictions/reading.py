@@ -214,7 +214,12 @@ def recognise(
     split_id = expected.split_id if roles.has(col.SPLIT_ID) else None
     if split_id:
         columns[col.SPLIT_ID] = roles.found[col.SPLIT_ID]
-    labels = {name: role for name in by for role in models if plain_name(role) == plain_name(name)}
+    labels = {
+        plain_name(name): role
+        for name in by
+        for role in models
+        if plain_name(role) == plain_name(name)
+    }
     others = {role: name for role, name in models.items() if role not in labels.values()}
     return PredictionSource(
         table.select(columns),

@@ -158,3 +158,14 @@ def test_ids_of_the_requests_that_led_to_the_clicks_are_refused(spark, clicks, t
 
     with pytest.raises(sr.InputError, match="served before the click that has their request's id"):
         sr.evaluate(dataset, lists.assign(items=[[item] for item in clicks["item_id"]]))
+
+
+@pytest.mark.conformance
+def test_kept_and_model_columns_may_have_any_name(spark, clicks, tmp_path):
+    clicks = clicks.rename(columns={"request_id": "request.id", "device": "a `b"})
+    dataset = prepared(clicks, tmp_path, session_ids="string", keep=["request.id", "a `b"])
+    lists = clicks[["request.id", "time"]].assign(items=[[1]] * len(clicks), **{"model.name": "x"})
+
+    report = sr.evaluate(dataset, lists, ks=1, missing="miss", by=["model.name", "a `b"])
+
+    assert {"x", "phone"} <= set(report.segments["group"])

@@ -32,7 +32,7 @@ from sessrec_spark.metrics import segments as seg
 from sessrec_spark.metrics.ranks import IS_TAIL
 from sessrec_spark.predictions.column_roles import USER_ID, TruthSchema
 from sessrec_spark.predictions.items import ItemNaming, NumberedItems, RawItems
-from sessrec_spark.predictions.keys import GOAL_NUMBER
+from sessrec_spark.predictions.keys import GOAL_NUMBER, kept_column
 from sessrec_spark.readers.logs.log_format import LogFormat
 from sessrec_spark.reports.content import DatasetInfo
 
@@ -164,7 +164,7 @@ class DatasetTruth(Truth):
         columns |= {col.POSITION: position, seg.PREFIX_LENGTH.column: bin_of(position, seg.LENGTHS)}
         first_shown = F.greatest(F.size(prefix) - SHOWN_ITEMS, F.lit(0)) + 1
         columns[LAST_CLICKS] = F.slice(prefix, first_shown, SHOWN_ITEMS)
-        columns |= {col.kept(name): column_named(name) for name in manifest.kept}
+        columns |= {kept_column(name): column_named(name) for name in manifest.kept}
         for name in self.options.by:
             columns[seg.Segment(name).column] = F.coalesce(column_named(name), F.lit(""))
         if not manifest.several_targets:
