@@ -81,9 +81,9 @@ class ListReader:
 
         `ties` has the rule for equal scores, unless the lower id wins. If `padded`, -1 is no item.
         """
-        if self.split_id:
-            _reject_other_splits(records, self.split_id)
         is_wanted = self.fold.rows_of(records) if self.fold else np.ones(len(records), bool)
+        if self.split_id:
+            _reject_other_splits(records, self.split_id, is_wanted)
         fields = records.fields
         columns = self.keys.read(records) | self.layout.read(records)
         columns |= {LABEL + n: as_text(fields[r]).fill_null("") for n, r in self.labels.items()}
@@ -252,10 +252,10 @@ def _model_columns(table: InputTable, layout: PredictionLayout) -> dict[str, str
     }
 
 
-def _reject_other_splits(records: Records, split_id: str) -> None:
+def _reject_other_splits(records: Records, split_id: str, is_wanted: ragged.Mask) -> None:
     given = as_text(records.fields[col.SPLIT_ID])
     records.reject(
-        ~ragged.as_mask(pc.equal(given, split_id)),
+        is_wanted & ~ragged.as_mask(pc.equal(given, split_id)),
         lambda at: f"the file is of another split: its split_id is {given[at]}, not {split_id}",
         "Predict again on this dataset",
     )

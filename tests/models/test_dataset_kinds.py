@@ -109,8 +109,12 @@ def test_a_collections_lists_name_their_fold_and_its_split(shop, tmp_path):
         shop.parent / "log.dat", "rsc15-sliding", out=tmp_path, settings={"split": days}
     )
 
-    counted = sr.baseline(dataset, "pop").groupBy("fold", "split_id").count()
+    lists = sr.baseline(dataset, "pop")
 
+    assert [one.missing for one in sr.evaluate(dataset, lists).content.diagnostics] == [0, 0]
+    with pytest.raises(sr.InputError, match="of another split"):
+        sr.evaluate(dataset, lists.toPandas().assign(split_id=lists.first().split_id))
+    counted = lists.groupBy("fold", "split_id").count()
     assert sorted(map(tuple, counted.collect())) == [
         (name, fold.manifest.split_id, fold.counts.test_examples)
         for name, fold in dataset.folds().items()
