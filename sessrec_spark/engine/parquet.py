@@ -54,6 +54,7 @@ def write_parquet(
         _write_in_order(engine, frame, written, order)
     else:
         frame.write.options(**(options or {})).parquet(_writable(engine, written), mode="append")
+    storage.delete(join(written, "_temporary"))  # a speculative task may have made it again
     if not storage.entry(written) or not _data_files(storage, written):
         write_table(storage, written, schema_of(frame).empty_table())
     storage.write_bytes(join(written, "_SUCCESS"), b"")
@@ -89,7 +90,7 @@ def _write_in_order(engine: Engine, frame: DataFrame, folder: str, order: Sequen
         ranged = ranged.orderBy(_PART, *order)
     ranged.write.partitionBy(_PART).parquet(_writable(engine, folder), mode="append")
     for part in storage.children(folder) if storage.entry(folder) else ():
-        if part.is_folder:
+        if part.name.startswith(_PART):
             number = int(part.name.partition("=")[2])
             for at, file in enumerate(_data_files(storage, part.path)):
                 storage.rename(file, join(folder, f"part-{number:09}-{at:03}.parquet"))

@@ -16,6 +16,7 @@ from sessrec_spark.engine.materialising import collect_in_order, materialise
 from sessrec_spark.engine.numbering import with_row_numbers
 from sessrec_spark.engine.parquet import read_parquet, write_parquet
 from sessrec_spark.engine.session import running
+from sessrec_spark.storage.outputs import file_sizes
 
 pytestmark = pytest.mark.conformance
 
@@ -115,3 +116,21 @@ def test_a_cached_frame_is_not_taken_for_a_later_one_with_the_same_plan(engine, 
         found += materialise(engine.spark.read.parquet(str(file))).first()
 
     assert found == [1, 2]
+
+
+@pytest.mark.parametrize("order", [[], ["id"]])
+def test_the_file_of_a_task_that_lost_its_race_is_no_part_of_a_table(
+    rows, storage, tmp_path, monkeypatch, order
+):
+    writer, write = type(rows.write), type(rows.write).parquet
+
+    def write_with_a_straggler(*arguments, **options):
+        write(*arguments, **options)
+        (attempt := tmp_path / "_temporary/0/_temporary/attempt_1").mkdir(parents=True)
+        pq.write_table(ROWS, attempt / "part-00000.parquet")
+
+    monkeypatch.setattr(writer, "parquet", write_with_a_straggler)
+    write_parquet(rows, str(tmp_path), order)
+
+    files = file_sizes(storage, str(tmp_path)).keys() - {"_SUCCESS"}
+    assert sum(pq.read_metadata(tmp_path / name).num_rows for name in files) == len(ROWS)
