@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 from pyspark import cloudpickle
@@ -131,7 +132,9 @@ def collect(frame: DataFrame) -> pa.Table:
     if hasattr(frame, "_collect_as_arrow"):  # Spark 3.5
         batches = frame._collect_as_arrow()  # type: ignore[operator]
         return pa.Table.from_batches(batches).cast(schema) if batches else schema.empty_table()
-    return pa.Table.from_pylist([row.asDict(True) for row in frame.collect()], schema)
+    remote: Any = frame  # Connect 3.5, whose rows would have times in this machine's zone
+    client = remote.sparkSession.client
+    return client.to_table(remote._plan.to_proto(client))[0].cast(schema)
 
 
 def schema_of(frame: DataFrame) -> pa.Schema:

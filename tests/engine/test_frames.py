@@ -1,5 +1,6 @@
 """What `engine/` offers to the steps, against plain Python."""
 
+import time
 from contextlib import ExitStack
 from itertools import accumulate
 
@@ -134,3 +135,15 @@ def test_the_file_of_a_task_that_lost_its_race_is_no_part_of_a_table(
 
     files = file_sizes(storage, str(tmp_path)).keys() - {"_SUCCESS"}
     assert sum(pq.read_metadata(tmp_path / name).num_rows for name in files) == len(ROWS)
+
+
+def test_collected_times_do_not_depend_on_this_machine_s_zone(engine):
+    times = engine.spark.range(1).select(F.timestamp_micros("id").alias("time"))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "JST-9")
+        time.tzset()
+        found = tasks.collect(times)
+    time.tzset()
+
+    assert found["time"].cast("int64").to_pylist() == [0]
