@@ -130,7 +130,8 @@ def _count_unseen(path: str, draft: Manifest) -> int:
     seen = read_table(path, "items", draft).where(F.col(col.SUPPORT) > 0)
     target = F.explode(_targets(draft)).alias(col.ITEM_ID)
     targets = read_table(path, "examples", draft).select(col.EXAMPLE_ID, target)
-    return targets.join(seen, col.ITEM_ID, "left_anti").select(col.EXAMPLE_ID).distinct().count()
+    marked = seen.join(targets, col.ITEM_ID, "right")  # Sail holds the left side in memory
+    return marked.where(F.col(col.SUPPORT).isNull()).select(col.EXAMPLE_ID).distinct().count()
 
 
 def _targets(draft: Manifest) -> Column:

@@ -1,9 +1,9 @@
 """Computing a DataFrame once, so that several jobs can read it."""
 
-import os
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 
 import pyarrow as pa
 from pyspark.errors import PySparkException
@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sessrec_spark.engine.parquet import NO_DICTIONARY, read_parquet, write_parquet
+from sessrec_spark.engine.sail_memory import with_joins_that_fit
 from sessrec_spark.engine.session import current, lasting_folder
 from sessrec_spark.engine.tasks import collect, schema_of
 from sessrec_spark.storage.files import join
@@ -23,37 +24,16 @@ def materialise(frame: DataFrame, until: ExitStack | None = None) -> DataFrame:
     the server has no cache either, `frame` comes back as it is and is computed at each use. They
     are removed when the call ends, or else when `until` is closed.
     """
-    engine, name = current(), uuid.uuid4().hex
+    engine = current()
     cleanup = engine.cleanup if until is None else until
     if engine.is_local and not engine.work_folder:
-        folder = ((engine.scratch if until is None else lasting_folder()) / name).as_uri()
+        parent = (engine.scratch if until is None else lasting_folder()).as_uri()
     elif engine.work_folder and (until is None or engine.has_lasting_work_folder):
-        folder = join(engine.work_folder, name)
+        parent = engine.work_folder
     else:
         # Spark finds a cached frame by its plan, even if the files that it read have changed.
-        return _cached(frame.where(F.lit(name).isNotNull()), cleanup)
-    cleanup.callback(engine.storage.delete, folder)
-    codec = "uncompressed" if engine.is_local else "snappy"  # a local disk is faster than a codec
-    write_parquet(frame, folder, options=NO_DICTIONARY | {"compression": codec})
-    return read_parquet(folder, schema_of(frame))
-
-
-@contextmanager
-def wide_rows(width: float) -> Iterator[None]:
-    """Run jobs whose rows are `width` times as wide as usual, in batches of the usual bytes.
-
-    Sail counts its batches in rows. Spark's operators work on one row at a time.
-    """
-    engine = current()
-    if engine.name != "sail" or width < 2:
-        yield
-        return
-    usual = int(os.environ["SAIL_EXECUTION__BATCH_SIZE"])
-    engine.spark.sql(f"SET datafusion.execution.batch_size={max(int(usual / width), 256)}")
-    try:
-        yield
-    finally:
-        engine.spark.sql(f"SET datafusion.execution.batch_size={usual}")
+        return _cached(frame.where(F.lit(uuid.uuid4().hex).isNotNull()), cleanup)
+    return with_joins_that_fit(partial(_stored, frame, parent, cleanup))
 
 
 def collect_in_order(frame: DataFrame, *order: str, step: int) -> Iterator[pa.Table]:
@@ -67,6 +47,14 @@ def collect_in_order(frame: DataFrame, *order: str, step: int) -> Iterator[pa.Ta
         part = collect(frame.where(leading.between(start, start + step - 1)))
         if len(part):
             yield part.sort_by([(name, "ascending") for name in order]).combine_chunks()
+
+
+def _stored(frame: DataFrame, parent: str, cleanup: ExitStack) -> DataFrame:
+    engine, folder = current(), join(parent, uuid.uuid4().hex)
+    cleanup.callback(engine.storage.delete, folder)
+    codec = "uncompressed" if engine.is_local else "snappy"  # a local disk is faster than a codec
+    write_parquet(frame, folder, options=NO_DICTIONARY | {"compression": codec})
+    return read_parquet(folder, schema_of(frame))
 
 
 def _cached(frame: DataFrame, cleanup: ExitStack) -> DataFrame:

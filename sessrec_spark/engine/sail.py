@@ -13,8 +13,9 @@ from sessrec_spark.engine.choice import CONNECT_MODE
 
 @contextmanager
 def sail_session(cores: int) -> Iterator[SparkSession]:
-    # Sail's sorts and aggregates spill past this.
-    limit = max(psutil.virtual_memory().total // 16, 2**30)
+    # Sail's sorts and aggregates spill past this. Each core's share must hold a few batches.
+    memory = psutil.virtual_memory().total
+    limit = max(memory // 16, min(cores * 2**29, memory // 2), 2**30)
     defaults = {
         "RUST_LOG": "off",  # a failed job reaches the user once, as a Python exception
         "SAIL_RUNTIME__MEMORY_POOL__TYPE": "fair",

@@ -26,8 +26,9 @@ Task = Callable[[Batches], Iterator[pa.RecordBatch]]
 INTERRUPTED = threading.Event()
 
 _PACKAGE = "sessrec_spark"
-_ROWS_PER_BATCH = 2**17
+_BATCH_BYTES = 4 * 2**20
 _MARK = f"SESSREC_ERROR_{uuid.uuid4().hex}:"  # so that no text of a user's can pass for an error
+SAIL_IS_FULL = re.compile(r"remain available for the total (memory )?pool")
 _OTHER_PYTHON = re.compile(
     r"No module named '(numpy|pandas|pyarrow|numba|pydantic)'|PYTHON_VERSION_MISMATCH"
 )
@@ -88,7 +89,8 @@ def run_task(parcel: Parcel, names: list[str], schema: pa.Schema) -> Task:
         for table in parcel.open()(pa.table(batch.columns, names) for batch in batches):
             if is_interrupted():
                 raise RuntimeError("the job was interrupted")
-            yield from table.select(schema.names).cast(schema).to_batches(_ROWS_PER_BATCH)
+            rows = table.select(schema.names).cast(schema)
+            yield from rows.to_batches(len(rows) * _BATCH_BYTES // max(rows.nbytes, 1) + 1)
 
     return reporting_errors(task)
 
@@ -124,4 +126,7 @@ def raising_task_errors() -> Iterator[None]:
             problem = f"Spark's workers run a Python that does not fit this one ({found[0]})"
             remedy = f"Before Spark starts, set PYSPARK_PYTHON to one like {sys.executable}"
             raise InputError(problem, remedy) from error
+        if SAIL_IS_FULL.search(str(error)):
+            remedy = "Set SAIL_RUNTIME__MEMORY_POOL__FAIR__MAX_SIZE to more bytes, or run on Spark"
+            raise InputError("this work does not fit Sail's memory limit", remedy) from error
         raise

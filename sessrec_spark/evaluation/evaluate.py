@@ -11,7 +11,8 @@ from typing import Any
 from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.engine.materialising import materialise, wide_rows
+from sessrec_spark.engine.materialising import materialise
+from sessrec_spark.engine.sail_memory import wide_rows
 from sessrec_spark.engine.session import Engine, job
 from sessrec_spark.evaluation.checks.audit import require_distinct_keys
 from sessrec_spark.evaluation.checks.diagnostics import diagnose, reach_of, require_sound_join

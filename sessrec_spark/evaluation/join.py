@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
-from sessrec_spark.engine.materialising import wide_rows
+from sessrec_spark.engine.sail_memory import wide_rows
 from sessrec_spark.engine.tasks import map_tables, schema_of, union
 from sessrec_spark.evaluation.exposure import TOP
 from sessrec_spark.evaluation.truth import example_set as ex

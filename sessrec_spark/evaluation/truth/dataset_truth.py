@@ -13,7 +13,8 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets import fairness
 from sessrec_spark.datasets.manifest import Manifest, Period
 from sessrec_spark.datasets.store import Dataset
-from sessrec_spark.engine.materialising import materialise, wide_rows
+from sessrec_spark.engine.materialising import materialise
+from sessrec_spark.engine.sail_memory import wide_rows
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.engine.tasks import array_position, column_named
 from sessrec_spark.evaluation.options import Evaluation

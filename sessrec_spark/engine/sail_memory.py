@@ -1,0 +1,55 @@
+"""Keeping Sail within its memory limit, where Spark would manage by itself."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from pyspark.errors import PySparkException
+
+from sessrec_spark.engine.session import current
+from sessrec_spark.engine.shipping import SAIL_IS_FULL
+
+Result = TypeVar("Result")
+
+_HASH_JOINS = "datafusion.optimizer.prefer_hash_join"
+_BATCH_SIZE = "datafusion.execution.batch_size"
+_batch_rows = ContextVar("batch_rows", default=0)
+
+
+@contextmanager
+def wide_rows(width: float) -> Iterator[None]:
+    """Run jobs whose rows are `width` times as wide as usual, in batches of the usual bytes.
+
+    Sail counts its batches in rows. Spark's operators work on one row at a time.
+    """
+    engine = current()
+    if engine.name != "sail" or width < 2:
+        yield
+        return
+    usual = _batch_rows.get() or int(os.environ["SAIL_EXECUTION__BATCH_SIZE"])
+    token = _batch_rows.set(max(int(usual / width), 256))
+    engine.spark.sql(f"SET {_BATCH_SIZE}={_batch_rows.get()}")
+    try:
+        yield
+    finally:
+        _batch_rows.reset(token)
+        engine.spark.sql(f"SET {_BATCH_SIZE}={usual}")
+
+
+def with_joins_that_fit(action: Callable[[], Result]) -> Result:
+    """Run an action. If Sail's memory is too small for it, run it again with sort-merge joins.
+
+    Sail's hash join is the faster one, but it cannot spill. The rest of the call keeps sorting.
+    """
+    engine = current()
+    try:
+        return action()
+    except PySparkException as error:
+        if engine.name != "sail" or not SAIL_IS_FULL.search(str(error)):
+            raise
+    engine.spark.sql(f"SET {_HASH_JOINS}=false")
+    engine.cleanup.callback(engine.spark.sql, f"SET {_HASH_JOINS}=true")
+    with wide_rows(8):  # each sort needs room for a few whole batches
+        return action()
