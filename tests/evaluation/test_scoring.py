@@ -12,6 +12,7 @@ from sessrec_spark.evaluation.results.cut_offs import CutOffs
 from sessrec_spark.evaluation.results.explanations import explain
 from sessrec_spark.evaluation.score_store import ScoreStore
 from sessrec_spark.evaluation.scoring import Scoring
+from sessrec_spark.predictions.items import ItemNaming
 from sessrec_spark.reports.content import DatasetInfo
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -60,7 +61,7 @@ def test_each_run_has_a_row_for_each_example(spark, scoring, tmp_path):
 def test_a_lead_is_explained_by_its_items_and_the_lists_that_may_be_shown(scoring):
     info = DatasetInfo.model_construct(dataset="shop", fold="")
 
-    [why] = explain(scoring, [("a", "b")], info, with_cases=True)
+    [why] = explain(scoring, [("a", "b")], info, [ItemNaming("raw")] * 2, with_cases=True)
 
     items = [(one.item, one.examples, one.net_hits) for one in why.items]
     assert items == [("x", 2, 2), ("y", 1, -1)]
