@@ -55,9 +55,7 @@ def prepare(
         paths = [CATALOG_PREFIX + path for path in paths]
     with running([*paths, out], spark, engine, "prepare") as on:
         skips = bad_rows == "skip"
-        preparing.prepare(
-            on, raw, rules, out, stream=stream, skip_bad_rows=skips, overwrite=overwrite
-        )
+        preparing.prepare(raw, rules, out, stream=stream, skip_bad_rows=skips, overwrite=overwrite)
         return store.open_dataset(on.storage, out, spark)
 
 
@@ -77,14 +75,12 @@ def import_split(
 
     Without a `validation` file, the last tenth of the train sessions serves as one.
     """
-    sides = [fspath(one) if isinstance(one, PathLike) else one for one in (train, test, validation)]
-    (train, test, third), out = sides, require_folder_name(fspath(out))
+    given = [train, test] if validation is None else [train, test, validation]
+    sides = [fspath(one) if isinstance(one, PathLike) else one for one in given]
+    out = require_folder_name(fspath(out))
     paths = [one for one in sides if isinstance(one, str)]
     with running([*paths, out], spark, engine, "import") as on:
-        changes = nested(settings or {})
-        importing.import_split(
-            on, train, test, out, name=name, changes=changes, validation=third, overwrite=overwrite
-        )
+        importing.import_split(sides, out, name, nested(settings or {}), overwrite=overwrite)
         return store.open_dataset(on.storage, out, spark)
 
 

@@ -5,9 +5,7 @@ import pickle
 import pickletools
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -134,43 +132,32 @@ def load_examples(storage: Storage, file: Entry) -> PickledExamples:
 
 
 def _pair(loaded: Any, path: str) -> tuple[list[Any], list[Any]]:
-    """CARES adds a third element, the categories, which is left aside."""
-    sequence = (list, tuple)
-    if not isinstance(loaded, sequence) or len(loaded) not in (2, 3):
-        raise InputError("it does not hold a pair (prefixes, targets)", _WHICH_FILES, path)
-    prefixes, targets = loaded[:2]
-    if not (
-        isinstance(prefixes, sequence)
-        and isinstance(targets, sequence)
-        and all(isinstance(prefix, sequence) for prefix in prefixes)
-        and not any(isinstance(target, sequence) for target in targets[:1])
-    ):
+    """Return the prefixes and the targets. CARES adds the categories, which are left aside."""
+    match loaded:
+        case [[*prefixes], [*targets]] | [[*prefixes], [*targets], _]:
+            has_flat_targets = not any(isinstance(one, list | tuple) for one in targets[:1])
+            is_pair = has_flat_targets and all(isinstance(one, list | tuple) for one in prefixes)
+        case _:
+            is_pair = False
+    if not is_pair:
         raise InputError("it does not hold a pair (prefixes, targets)", _WHICH_FILES, path)
     if len(prefixes) != len(targets) or not targets:
         problem = f"it holds {len(prefixes):,} prefixes and {len(targets):,} targets"
         raise InputError(problem, "Give a file with one target for each prefix", path)
-    return list(prefixes), list(targets)
+    return prefixes, targets
 
 
 def _checked(prefixes: list[Any], targets: list[Any], path: str) -> PickledExamples:
-    if set(map(type, chain(chain.from_iterable(prefixes), targets))) == {int}:
-        with suppress(pa.ArrowException, OverflowError):  # the loop below names the example
-            lists, ends = pa.array(prefixes, pa.list_(pa.int64())), np.array(targets, np.int64)
-            examples = PickledExamples(lists.flatten().to_numpy(), ragged.lengths(lists), ends)
-            numbers = np.concatenate([examples.items, examples.targets])
-            if examples.sizes.min() > 0 and 0 < numbers.min() <= numbers.max() <= MAX_ITEM_NUMBER:
-                return examples
+    remedy = f"Number the items from 1 to at most {MAX_ITEM_NUMBER:,}, and leave out padding"
     for number, (prefix, target) in enumerate(zip(prefixes, targets, strict=True)):
-        wrong = [i for i in (*prefix, target) if type(i) is not int or not 0 < i <= MAX_ITEM_NUMBER]
-        if wrong or not prefix:
-            problem = (
-                f"{_shown(wrong[0])} is not an item number" if wrong else "the prefix is empty"
-            )
-            remedy = (
-                f"Number the items from 1 to at most {MAX_ITEM_NUMBER:,}, and leave out padding"
-            )
-            raise InputError(problem, remedy, path, f"example {number}")
-    raise AssertionError("Arrow refused plain lists of integers")
+        for item in (*prefix, target):
+            if type(item) is not int or not 0 < item <= MAX_ITEM_NUMBER:
+                problem = f"{_shown(item)} is not an item number"
+                raise InputError(problem, remedy, path, f"example {number}")
+        if not prefix:
+            raise InputError("the prefix is empty", remedy, path, f"example {number}")
+    lists = pa.array(prefixes, pa.list_(pa.int64()))
+    return PickledExamples(lists.flatten().to_numpy(), ragged.lengths(lists), np.array(targets))
 
 
 def _shown(value: object) -> str:

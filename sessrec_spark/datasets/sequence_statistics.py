@@ -115,10 +115,9 @@ def rules_and_shuffled(clicks: Clicks) -> tuple[Rules, Rules]:
     # One sort of numbers that hold a session, a random draw and an item shuffles every session.
     item_bits, session_bits = len(seen).bit_length(), len(items).bit_length()
     fixed = clicks.sessions << (63 - session_bits) | items
+    choices = 2 ** (63 - session_bits - item_bits)
     for seed in range(SHUFFLES):
-        draws = np.random.default_rng(seed).integers(
-            2 ** (63 - session_bits - item_bits), size=len(items)
-        )
+        draws = np.random.default_rng(seed).integers(choices, size=len(items))
         shuffled = np.sort(fixed | draws << item_bits) & (2**item_bits - 1)
         after += _count_rules(shuffled, clicks.is_first, seen)
     twos, threes = (after / SHUFFLES).tolist()
@@ -169,7 +168,7 @@ class Statistics:
     @classmethod
     def of(cls, rows: pa.Table, step: int, test_repeats_train: bool) -> "Statistics":
         """`rows` are the clicks of every `step`th train session, and of those test ones or more."""
-        rows = _in_order(rows)
+        rows = ragged.sorted_by(rows, IS_TEST, col.SESSION_INDEX, col.POSITION)
         clicks, is_test = Clicks.of(rows), ragged.as_mask(rows[IS_TEST])
         train, test = clicks.where(~is_test), clicks.where(is_test)
         at_one_rate = rows[col.SESSION_INDEX].to_numpy() % step == 0
@@ -181,11 +180,3 @@ class Statistics:
             tied_clicks(both),
             *rules_and_shuffled(both),
         )
-
-
-def _in_order(rows: pa.Table) -> pa.Table:
-    """Train before test. The files are nearly in this order, which a stable sort finds quickly."""
-    sessions = rows[col.SESSION_INDEX].to_numpy()
-    sessions = sessions + ragged.as_mask(rows[IS_TEST]) * (sessions.max() + 1)
-    positions = rows[col.POSITION].to_numpy()
-    return rows.take(np.argsort(sessions * (positions.max() + 1) + positions, kind="stable"))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
@@ -35,11 +36,6 @@ def times(sessions: pa.Table) -> Integers:
     return ragged.flat(sessions[TIMES]).to_numpy()
 
 
-def with_column(table: pa.Table, name: str, values: object) -> pa.Table:
-    others = table.select([other for other in table.column_names if other != name])
-    return others.append_column(name, pa.chunked_array([values]))
-
-
 def keep_clicks(sessions: pa.Table, keep: Mask) -> pa.Table:
     """Keep some clicks of each session, and the targets among them. A session with none goes."""
     if keep.all():
@@ -53,13 +49,10 @@ def keep_clicks(sessions: pa.Table, keep: Mask) -> pa.Table:
     return _select(sessions, sizes, keep)
 
 
-def keep_first(sessions: pa.Table, sizes: Integers) -> pa.Table:
-    """Keep that many of each session's first clicks."""
-    sessions, sizes = keep_sessions(sessions, sizes > 0), sizes[sizes > 0]
-    before = lengths(sessions)
-    if (sizes == before).all():
-        return sessions
-    return keep_clicks(sessions, ragged.positions(before) < np.repeat(sizes, before))
+def keep_items(sessions: pa.Table, items: pa.Array, *, invert: bool = False) -> pa.Table:
+    """Keep the clicks on these items, or with `invert` the clicks on all others."""
+    is_listed = ragged.as_mask(pc.is_in(ragged.flat(sessions[ITEMS]), items))
+    return keep_clicks(sessions, ~is_listed if invert else is_listed)
 
 
 def keep_sessions(sessions: pa.Table, keep: Mask) -> pa.Table:
@@ -98,14 +91,11 @@ def target_range(sessions: pa.Table) -> tuple[Integers, Integers]:
 
 
 def with_target_range(sessions: pa.Table, first: Integers, last: Integers) -> pa.Table:
-    return with_column(with_column(sessions, FIRST_TARGET, first), LAST_TARGET, last)
+    return ragged.with_columns(sessions, {FIRST_TARGET: first, LAST_TARGET: last})
 
 
 def example_rows(
-    sessions: pa.Table,
-    order: col.ExampleOrder,
-    max_prefix: int | None,
-    carried: Sequence[str] = (),
+    sessions: pa.Table, order: col.ExampleOrder, max_prefix: int | None, carried: Sequence[str] = ()
 ) -> Iterator[pa.Table]:
     """Yield the rows of `examples/` with one target each, a bounded number at a time.
 

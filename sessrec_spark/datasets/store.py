@@ -51,7 +51,10 @@ def table_schema(manifest: Manifest, table: str) -> pa.Schema:
 
 @dataclass(frozen=True, repr=False)
 class Dataset:
-    """A stream keeps all its clicks in `test`, and its `train` is empty."""
+    """A prepared split: train clicks, test examples and candidate items.
+
+    A stream keeps all its clicks in `test`, and its `train` is empty.
+    """
 
     storage: Storage
     path: str

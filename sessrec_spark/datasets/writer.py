@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Row
@@ -41,7 +40,9 @@ def write_tables(
     in_train = _write_clicks(path, "train", train, draft, order=())
     in_test = _write_clicks(path, "test", test, draft, test_order)
     in_examples = _write_examples(path, examples, draft)
-    counts = Counts(
+    manifest = draft.model_copy(deep=True)
+    manifest.engine, manifest.has_one_numbering = engine.name, True
+    manifest.counts = Counts(
         train_examples=in_train.targets,
         test_examples=in_examples.rows,
         train_sessions=in_train.sessions,
@@ -52,21 +53,13 @@ def write_tables(
         repeat_targets=in_examples.repeats,
         unseen_targets=_count_unseen(path, draft),
     )
+    manifest.split_id, manifest.train_id = fingerprint(in_examples), fingerprint(in_train)
+    manifest.train_period, manifest.test_period = _period(in_train), _period(in_test)
     rows = {"train": in_train.rows, "test": in_test.rows, "examples": in_examples.rows}
-    completed: dict[str, Any] = {
-        "engine": engine.name,
-        "has_one_numbering": True,
-        "counts": counts,
-        "split_id": fingerprint(in_examples),
-        "train_id": fingerprint(in_train),
-        "train_period": _period(in_train),
-        "test_period": _period(in_test),
-        "tables": {
-            name: Table(rows=count, files=file_sizes(engine.storage, join(path, name)))
-            for name, count in (rows | {"items": len(items)}).items()
-        },
-    }
-    return draft.model_copy(update=completed, deep=True)
+    for name, count in (rows | {"items": len(items)}).items():
+        files = file_sizes(engine.storage, join(path, name))
+        manifest.tables[name] = Table(rows=count, files=files)
+    return manifest
 
 
 def read_table(path: str, name: str, manifest: Manifest) -> DataFrame:
@@ -76,18 +69,10 @@ def read_table(path: str, name: str, manifest: Manifest) -> DataFrame:
 
 def summarise(table: DataFrame, hashed: Sequence[str], *measures: Column) -> Row:
     """Aggregate `measures` and the parts of a fingerprint, which ignore the order of the rows."""
-    row_hash = F.col("row_hash")
-    [summary] = (
-        table.withColumn("row_hash", F.xxhash64(*hashed))
-        .agg(
-            F.count("*").alias("rows"),
-            F.bit_xor(row_hash).alias("xor"),
-            F.sum(F.shiftright(row_hash, 36)).alias("sum"),  # 28 bits, so it cannot overflow
-            *measures,
-        )
-        .collect()
-    )
-    return summary
+    xor = F.bit_xor("row_hash").alias("xor")
+    total = F.sum(F.shiftright("row_hash", 36)).alias("sum")  # 28 bits, so it cannot overflow
+    rows = table.withColumn("row_hash", F.xxhash64(*hashed))
+    return rows.agg(F.count("*").alias("rows"), xor, total, *measures).collect()[0]
 
 
 def fingerprint(summary: Row) -> str:

@@ -5,23 +5,14 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
-from sessrec_spark.core.columns import SESSION_ID, ExampleOrder
+from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import Settings, suggest
 from sessrec_spark.datasets.sessions import DATE, FIRST_ROW
 from sessrec_spark.protocols.splitters import Splitter, splitters
 from sessrec_spark.readers.logs.log_format import LogFormat
 
-_STORED_COLUMNS = (
-    "example_id",
-    "session_id",
-    "position",
-    "prefix",
-    "target",
-    "targets",
-    "goal",
-    "split_id",
-)
+_STORED_COLUMNS = {*col.examples_schema("long", "long").names, col.TARGETS, col.GOAL, col.SPLIT_ID}
 # The reader's fields that decide what the sessions are, and not only how they are spelled.
 _READER_RULES = {
     "gap_seconds",
@@ -50,13 +41,13 @@ class Purchases(Settings):
 class Order(Settings):
     clicks: Literal["time", "time-hash", "time-item", "offset", "file"] = "time"
     sessions: Literal["date-id", "date", "file"] = "date-id"
-    examples: ExampleOrder = "shortest-first"
+    examples: col.ExampleOrder = "shortest-first"
 
     @property
     def session_columns(self) -> list[str]:
         """Those that sort sessions into their order."""
         columns = {"file": [FIRST_ROW, DATE], "date": [DATE, FIRST_ROW]}
-        return columns.get(self.sessions, [DATE, SESSION_ID])
+        return columns.get(self.sessions, [DATE, col.SESSION_ID])
 
 
 class Filter(Settings):
@@ -177,17 +168,8 @@ class Protocol(Settings):
         }
         return next((rule for rule, is_set in rules.items() if is_set), None)
 
-    def has_rules_of(self, other: "Protocol") -> bool:
-        """Whether both would make the same main split of the same log."""
-
-        def rules(one: Protocol) -> list[dict[str, Any]]:
-            aside = {"name", "description", "reader", "purchases", "split", "stream", "paper"}
-            split = one.split.model_dump(exclude={"validation"})
-            return [
-                one.model_dump(exclude=aside | {"filter"}),
-                one.filter.model_dump(exclude={"allow"}),
-                split,
-                one.reader.model_dump(include=_READER_RULES),
-            ]
-
-        return rules(self) == rules(other)
+    def rules(self) -> dict[str, Any]:
+        """Return the settings that decide which main split the protocol makes of a log."""
+        unused = ["name", "description", "reader", "purchases", "stream", "paper"]
+        aside: Any = dict.fromkeys(unused, True) | {"split": {"validation"}, "filter": {"allow"}}
+        return self.model_dump(exclude=aside) | self.reader.model_dump(include=_READER_RULES)

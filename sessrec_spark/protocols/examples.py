@@ -36,16 +36,11 @@ def example_rows(sessions: DataFrame, protocol: Protocol, carried: Sequence[str]
 
     An example with one target also gets that click's value in each of the `carried` lists.
     """
-    rules = protocol.examples
+    rules, order = protocol.examples, protocol.order.examples
     if rules.targets == "set":
         return _examples_with_sets(sessions, rules)
     # A kernel bounds what is built at once, where `explode` would copy a session for each target.
-    kernel = partial(
-        ses.example_rows,
-        order=protocol.order.examples,
-        max_prefix=rules.max_prefix,
-        carried=carried,
-    )
+    kernel = partial(ses.example_rows, order=order, max_prefix=rules.max_prefix, carried=carried)
     given, reader = schema_of(sessions), protocol.reader
     lists = [*carried, *map(col.kept, reader.keep)]
     values = [pa.field(name, given.field(name).type.value_type) for name in lists]

@@ -16,9 +16,6 @@ from sessrec_spark.storage.files import Storage, name_of
 
 _BUILTIN = resources.files("sessrec_spark.protocols") / "builtin"
 _OWN_LOG = {"paper": {"show_histories": False}}  # never inherited from a public benchmark
-_DEFAULTS = (
-    "a CSV file of session_id, item_id and time, whose sessions of the last day are the test set"
-)
 _IMPORTED = {
     "reader": {"session": "SessionId", "item": "ItemId", "time": "Time"}
     | {"time_format": "epoch_s", "ids": "integer"},
@@ -61,13 +58,16 @@ def load_protocol(storage: Storage, reference: str, changes: Mapping[str, Any]) 
         return changed if "name" in changes else honestly_named(changed)
     settings = _parse_file(storage.read_bytes(reference), reference)
     if not any(settings.values()):
-        console.warn(f"{reference} sets nothing, so the defaults apply: {_DEFAULTS}.")
+        console.warn(
+            f"{reference} sets nothing, so the defaults apply: a CSV file of session_id, item_id "
+            "and time, whose sessions of the last day are the test set."
+        )
     return protocol_of(settings, name_of(reference)[: -len(".toml")], changes, reference)
 
 
 def honestly_named(protocol: Protocol) -> Protocol:
     """A built-in protocol keeps its name, which may be a paper's, only as long as its rules."""
-    if protocol.name not in builtin_names() or protocol.has_rules_of(builtin(protocol.name)):
+    if protocol.name not in builtin_names() or protocol.rules() == builtin(protocol.name).rules():
         return protocol
     return protocol.model_copy(update={"name": f"{protocol.name}-modified"})
 
@@ -88,9 +88,8 @@ def protocol_for_import(name: str, changes: Mapping[str, Any], *, pickled: bool)
             problem = f"import keeps the split as it is, so it cannot set {table}"
             raise InputError(problem, f"Use {setting('prepare()')} to filter or split a log")
     paper = {"hit_rate": "P", "percent": True} if pickled else {}
-    return validate(
-        Protocol, merge(_IMPORTED | {"name": name, "paper": paper}, changes), setting("settings")
-    )
+    base = _IMPORTED | {"name": name, "paper": paper}
+    return validate(Protocol, merge(base, changes), setting("settings"))
 
 
 def _parse_file(content: bytes, path: str) -> dict[str, Any]:

@@ -7,16 +7,16 @@ from typing import Any
 from sessrec_spark.core import console
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.datasets.manifest import Counts, Manifest, Step, Terms, write_manifest
+from sessrec_spark.datasets.manifest import Counts, Manifest, Terms, write_manifest
 from sessrec_spark.datasets.published import published_splits
-from sessrec_spark.engine.session import Engine, current, job
+from sessrec_spark.engine.session import current, job
 from sessrec_spark.engine.sharing import work_beside
 from sessrec_spark.protocols.definition import EmptyTest, Protocol
 from sessrec_spark.protocols.library import builtin, honestly_named
 from sessrec_spark.protocols.saving import write_split
 from sessrec_spark.protocols.sessionizing import far_times, inputs, pipeline, quality
-from sessrec_spark.protocols.sessionizing.pipeline import Filtered, LogSessions
-from sessrec_spark.protocols.sessionizing.steps import with_drops
+from sessrec_spark.protocols.sessionizing.pipeline import LogSessions
+from sessrec_spark.protocols.sessionizing.steps import Trace, with_drops
 from sessrec_spark.protocols.splits import split_at
 from sessrec_spark.protocols.splitters.base import Cut
 from sessrec_spark.protocols.streams import write_stream
@@ -29,26 +29,20 @@ _NO_VALIDATION = "There is no validation split: train is too short to give up a 
 
 
 def prepare(
-    engine: Engine,
-    raw: Sequence[str] | Any,
-    protocol: Protocol,
-    out: str,
-    *,
-    stream: bool = False,
-    skip_bad_rows: bool = False,
-    overwrite: bool = False,
-) -> Manifest:
+    raw: Any, protocol: Protocol, out: str, *, stream: bool, skip_bad_rows: bool, overwrite: bool
+) -> None:
+    """Write the dataset that `protocol` makes of `raw`, which is a list of paths or a table."""
     if stream and protocol.examples.targets == "set":
         problem = f"a stream has one target at a time, and {protocol.name} asks for sets"
         raise InputError(problem, f"Leave {setting('stream')} out, or choose another protocol")
-    logs = inputs.open_logs(engine, raw, protocol)
+    logs = inputs.open_logs(raw, protocol)
     protocol, notes = inputs.fitted(protocol, logs[0], stream=stream)
     protocol = honestly_named(protocol) if notes else protocol
     is_paths = isinstance(raw, list | tuple) and all(isinstance(one, str) for one in raw)
     draft = draft_manifest(protocol, raw if is_paths else [log.source.path for log in logs])
     draft.notes += notes + inputs.column_notes(logs[0]) + protocol.split.notes()
-    paths = [path for log in logs for path in log.inputs]
-    with staged_output(engine.storage, out, "dataset", overwrite=overwrite, inputs=paths) as stage:
+    storage, paths = current().storage, [path for log in logs for path in log.inputs]
+    with staged_output(storage, out, "dataset", overwrite=overwrite, inputs=paths) as stage:
         work_beside(stage)
         read = pipeline.read_sessions(logs, protocol, stream=stream, skip_bad_rows=skip_bad_rows)
         with job("Filtering sessions"):
@@ -56,10 +50,9 @@ def prepare(
             filtered = _filter_and_check(read, protocol, draft, stream=stream)
         write = write_stream if stream else _write_splits
         manifest = write(stage, filtered, protocol, draft)
-        write_manifest(engine.storage, stage, manifest)
+        write_manifest(storage, stage, manifest)
     for note in manifest.notes:
         console.warn(note)
-    return manifest
 
 
 def draft_manifest(protocol: Protocol, sources: Sequence[str]) -> Manifest:
@@ -82,17 +75,17 @@ def draft_manifest(protocol: Protocol, sources: Sequence[str]) -> Manifest:
 
 def _filter_and_check(
     read: LogSessions, protocol: Protocol, draft: Manifest, *, stream: bool
-) -> Filtered:
+) -> Trace:
     """Filter the sessions, refuse likely mistakes, and complete the draft with what was found."""
     log, suspects, source = read.logs[0].log, read.suspects, read.logs[0].log.source.path
-    quality.refuse_twin_ids(read.sessions, suspects, protocol, source)
+    quality.refuse_twin_ids(read.trace.sessions, suspects, protocol, source)
     filtered = pipeline.filter_sessions(read, protocol, stream=stream)
     draft.steps = with_drops(draft.steps + filtered.steps)
     if not filtered.extent.examples:
-        raise _nothing_left(EmptyTest, "no session of two clicks is left", draft.steps, draft)
+        raise _nothing_left(EmptyTest, "no session of two clicks is left", draft)
     quality.refuse_times_in_1970(filtered.extent, log, protocol)
-    quality.refuse_spanning_session(read.inspected, suspects, protocol, source)
-    quality.refuse_doubled_days(read.inspected, suspects, protocol, source)
+    quality.refuse_spanning_session(suspects, protocol, source)
+    quality.refuse_doubled_days(suspects, protocol, source)
     days = far_times.clicks_per_day(filtered.sessions) if protocol.reader.has_times else Counter()
     draft.repeated_rows, draft.tied_times = read.repeated_rows.total(), suspects.ties
     draft.repeated_per_day, draft.clicks_per_day = by_date(read.repeated_rows), by_date(days)
@@ -102,18 +95,20 @@ def _filter_and_check(
     return filtered
 
 
-def _write_splits(path: str, filtered: Filtered, protocol: Protocol, draft: Manifest) -> Manifest:
+def _write_splits(path: str, filtered: Trace, protocol: Protocol, draft: Manifest) -> Manifest:
     engine = current()
 
     def write(cut: Cut, child: str, what: str) -> Manifest:
         with job(f"Making {what}"):
-            split = split_at(filtered, cut, protocol)
+            split = split_at(filtered.sessions, cut, protocol)
         if split.empty_side:
-            first, last = map(show_time, (filtered.extent.first_date, filtered.extent.last_date))
             problem = f"the {split.empty_side} set of {what} is empty"
-            problem += f": sessions end from {first} to {last}"
+            if protocol.reader.has_times:
+                first, last = filtered.extent.first_date, filtered.extent.last_date
+                problem += f": sessions end from {show_time(first)} to {show_time(last)}"
             kind = EmptyTest if split.empty_side == "test" else InputError
-            raise _nothing_left(kind, problem, with_drops(draft.steps + split.steps), draft)
+            draft.steps = with_drops(draft.steps + split.steps)
+            raise _nothing_left(kind, problem, draft)
         own = draft.model_copy(update={"name": join(draft.name, child)})
         with job(f"Writing the dataset {own.name}"):
             manifest = write_split(join(path, child), split, own)
@@ -137,12 +132,10 @@ def _write_splits(path: str, filtered: Filtered, protocol: Protocol, draft: Mani
     return whole.model_copy(update={"counts": Counts(**counts)})
 
 
-def _nothing_left(
-    kind: type[InputError], problem: str, steps: Sequence[Step], draft: Manifest
-) -> InputError:
+def _nothing_left(kind: type[InputError], problem: str, draft: Manifest) -> InputError:
     history = "; ".join(
         f"{step.name[0].lower()}{step.name[1:]}: {step.clicks:,}"
-        for number, step in enumerate(steps)
+        for number, step in enumerate(draft.steps)
         if step.dropped_clicks or not number or step.name.startswith("Cut")
     )
     remedy = f"Give a longer log, or change [filter] or [split] with {setting('settings')}"
@@ -153,7 +146,7 @@ def _nothing_left(
 def _beside_published(manifest: Manifest, protocol: Protocol) -> Manifest:
     for name, split in published_splits().items():
         agrees = split.agrees_with(manifest.counts)
-        if (agrees or protocol.name == name) and protocol.has_rules_of(builtin(name)):
+        if (agrees or protocol.name == name) and protocol.rules() == builtin(name).rules():
             manifest.compared_with = name
             manifest.published_split = name if agrees else None
     return manifest

@@ -1,10 +1,9 @@
 """From sessions and a cut to a split: train numbered, test cleaned, and the items counted."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -18,7 +17,6 @@ from sessrec_spark.protocols import session_frames as frames
 from sessrec_spark.protocols.catalog import catalog, with_support_of
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.examples import choose_targets, example_count
-from sessrec_spark.protocols.sessionizing.pipeline import Filtered
 from sessrec_spark.protocols.splitters.base import Cut
 from sessrec_spark.protocols.times import Extent
 
@@ -34,8 +32,8 @@ class Split:
     train: DataFrame  # with `session_index`
     test: DataFrame
     items: pa.Table
-    steps: list[Step]
-    empty_side: str | None  # "train" or "test", if it gives no example
+    steps: list[Step] = field(default_factory=list)
+    empty_side: str | None = None  # "train" or "test", if it gives no example
     validation: "Split | None" = None
 
     def numbered_as(self, items: pa.Table) -> "Split":
@@ -43,11 +41,10 @@ class Split:
         return replace(self, items=with_support_of(items, self.items))
 
 
-def split_at(filtered: Filtered, cut: Cut, protocol: Protocol) -> Split:
+def split_at(sessions: DataFrame, cut: Cut, protocol: Protocol) -> Split:
     """Make the protocol's split at one cut, with its fraction of train and its validation split."""
-
     order, denominator = protocol.order.session_columns, protocol.fraction.denominator
-    train, all_items = cut.train(filtered.sessions), None
+    train, all_items = cut.train(sessions), None
     extent = whole = Extent.of(train)
     if denominator > 1:
         weights = {_EXAMPLES_BEFORE: frames.target_count(train)}
@@ -62,7 +59,7 @@ def split_at(filtered: Filtered, cut: Cut, protocol: Protocol) -> Split:
     train = frames.numbered(train, extent.sessions, order, weights)
     items = catalog(train) if all_items is None else with_support_of(all_items, catalog(train))
 
-    split = _with_test(train, whole, cut.name, cut.test(filtered.sessions), items, protocol)
+    split = _cleaned(Split(protocol, train, cut.test(sessions), items), whole, cut.name)
     if denominator > 1:
         name, last = f"Keep the last 1/{denominator} of the train examples", split.steps[-1]
         clicks = last.clicks - whole.clicks + extent.clicks
@@ -81,32 +78,29 @@ def given_split(
     train = frames.numbered(train, extent.sessions, protocol.order.session_columns, {})
     items = catalog(train) if items is None else items
     test = test.withColumn(ses.IN_TRAIN, F.lit(0))
-    return _with_test(train, extent, "Read the files", test, items, protocol)
+    return _cleaned(Split(protocol, train, test, items), extent, "Read the files")
 
 
 def _validation(main: Split, extent: Extent, cut: Cut) -> Split | None:
     """Cut the main split's train again. Return None if it is too short to give up a test period."""
     train = cut.train(main.train).withColumn(col.SESSION_INDEX, F.col(_VALIDATION_INDEX))
     sizes = Extent.of(train.drop(ses.TIMES))  # its dates are not needed
-    split = _with_test(train, sizes, cut.name, cut.test(main.train), catalog(train), main.protocol)
+    split = Split(main.protocol, train, cut.test(main.train), catalog(train))
+    split = _cleaned(split, sizes, cut.name)
     first = Step(name="The train set", clicks=extent.clicks, sessions=extent.sessions)
     split.steps.insert(0, first)
     return None if split.empty_side else split.numbered_as(main.items)
 
 
-def _with_test(
-    train: DataFrame,
-    extent: Extent,
-    name: str,
-    test: DataFrame,
-    items: pa.Table,
-    protocol: Protocol,
-) -> Split:
-    """Clean the test sessions, and count what each step leaves of both sides."""
-    test = materialise(test)
+def _cleaned(split: Split, extent: Extent, name: str) -> Split:
+    """Clean the test sessions, and count what each step leaves of both sides.
+
+    `extent` is that of train, and `name` is that of the step which made the two sides.
+    """
+    protocol, test = split.protocol, materialise(split.test)
     after = {name: test}
     if protocol.split.unseen_items == "drop":
-        kernel = partial(_with_items, items=ragged.whole(items[col.ITEM_ID]))
+        kernel = partial(ses.keep_items, items=ragged.whole(split.items[col.ITEM_ID]))
         test = materialise(map_tables(test, kernel, schema_of(test)))
         after["Drop test clicks on items absent from train"] = test
     for step, change in protocol.split.test_steps().items():
@@ -122,7 +116,7 @@ def _with_test(
     ]
     sides = {"train": extent.examples, "test": rows[-1].examples}
     empty_side = next((side for side, examples in sides.items() if not examples), None)
-    return Split(protocol, train, test, items, steps, empty_side)
+    return replace(split, test=test, steps=steps, empty_side=empty_side)
 
 
 def _counts(test: DataFrame, step: int, protocol: Protocol) -> DataFrame:
@@ -132,11 +126,6 @@ def _counts(test: DataFrame, step: int, protocol: Protocol) -> DataFrame:
         F.count_if(F.col(ses.IN_TRAIN) == 0).alias("sessions"),
         F.sum(example_count(test, protocol.examples)).alias("examples"),
     ).select(F.lit(step).alias("step"), "*")
-
-
-def _with_items(sessions: pa.Table, items: pa.Array) -> pa.Table:
-    is_known = pc.is_in(ragged.flat(sessions[ses.ITEMS]), items)
-    return ses.keep_clicks(sessions, ragged.as_mask(is_known))
 
 
 def _without_first(train: DataFrame, examples: int, protocol: Protocol) -> DataFrame:

@@ -13,10 +13,10 @@ from sessrec_spark.protocols.catalog import catalog
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.examples import choose_targets, example_rows
 from sessrec_spark.protocols.session_frames import click_rows, numbered
-from sessrec_spark.protocols.sessionizing.pipeline import Filtered
+from sessrec_spark.protocols.sessionizing.steps import Trace
 
 
-def write_stream(path: str, filtered: Filtered, protocol: Protocol, draft: Manifest) -> Manifest:
+def write_stream(path: str, filtered: Trace, protocol: Protocol, draft: Manifest) -> Manifest:
     """Write the tables, and return `draft` completed. The caller writes it, last."""
     with job("Writing the stream"):
         sessions = choose_targets(filtered.sessions, protocol.examples)

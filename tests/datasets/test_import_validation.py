@@ -33,8 +33,8 @@ def write_table(path, sessions):
 def imported(engine, folder, write, train=TRAIN, validation=None):
     folder.mkdir(exist_ok=True)
     files = write(folder / "train.txt", train), write(folder / "test.txt", TEST)
-    given = validation and write(folder / "valid.txt", validation)
-    import_split(engine, *files, str(folder / "data"), validation=given)
+    given = [write(folder / "valid.txt", validation)] if validation else []
+    import_split([*files, *given], str(folder / "data"), None, {}, overwrite=False)
     return folder / "data"
 
 
@@ -79,7 +79,7 @@ def test_the_test_file_cannot_be_the_validation_file(engine, tmp_path):
     train, test = write_pickle(tmp_path / "a", TRAIN), write_pickle(tmp_path / "b", TEST)
 
     with pytest.raises(InputError, match="given twice"):
-        import_split(engine, train, test, str(tmp_path / "data"), validation=test)
+        import_split([train, test, test], str(tmp_path / "data"), None, {}, overwrite=False)
 
 
 def test_info_names_the_files_and_rows_of_an_import(sessrec, engine, tmp_path):

@@ -110,7 +110,7 @@ def test_a_printed_protocol_is_a_file_with_the_same_rules(sessrec_without_spark,
 
     mine = load_protocol(Storage(), str(tmp_path / "mine.toml"), {})
 
-    assert mine.has_rules_of(builtin(name))
+    assert mine.rules() == builtin(name).rules()
     assert mine.reader == builtin(name).reader
 
 

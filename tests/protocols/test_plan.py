@@ -81,7 +81,7 @@ def test_clicks_cross_one_shuffle_on_their_way_to_sessions(
         monkeypatch.setattr(f"sessrec_spark.{module}.materialise", explaining)
     protocol = load_protocol(engine.storage, "rsc15", changes)
 
-    read = read_sessions(open_logs(engine, [str(log)], protocol), protocol)
+    read = read_sessions(open_logs([str(log)], protocol), protocol)
     filter_sessions(read, protocol)
 
     plans = capsys.readouterr().out

@@ -18,7 +18,6 @@ from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.examples import choose_targets, example_rows
 from sessrec_spark.protocols.prepare import draft_manifest
 from sessrec_spark.protocols.saving import write_split
-from sessrec_spark.protocols.sessionizing.pipeline import Filtered
 from sessrec_spark.protocols.splits import split_at
 from sessrec_spark.protocols.splitters.base import Cut
 from sessrec_spark.protocols.times import DAY, Extent
@@ -124,8 +123,7 @@ def test_no_stored_row_depends_on_the_partitions_the_order_of_rows_or_the_broadc
             sessions = materialise(from_tables([table], table.schema))
             extent = Extent.of(sessions)
             [cut] = protocol.split.cuts(sessions, extent)
-            filtered = Filtered(sessions=sessions, extent=extent, steps=[])
-            split = split_at(filtered, cut, protocol)
+            split = split_at(sessions, cut, protocol)
             manifest = write_split(str(out), split, draft_manifest(protocol, []))
         inner = helpers.manifest(out / "validation") | {"tables": None}
         found.append([manifest.model_dump(exclude={"tables"}), inner, split.items.to_pylist()])

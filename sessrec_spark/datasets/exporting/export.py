@@ -1,7 +1,7 @@
 """`sessrec export`: a dataset in, a paper's training files out."""
 
-import tempfile
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
@@ -22,10 +22,7 @@ def export(engine: Engine, path: str, file_format: str, out: str, *, overwrite: 
         _require_next_items(dataset, path)
     with staged_output(storage, out, "export", overwrite=overwrite, inputs=[path]) as stage:
         for child, dataset in folds.items():
-            with (
-                job(f"Exporting {dataset.manifest.name}"),
-                tempfile.TemporaryDirectory() as local,
-            ):
+            with job(f"Exporting {dataset.manifest.name}"), TemporaryDirectory() as local:
                 # RecBole wants its files named after their folder.
                 (folder := Path(local, name_of(child or storage.absolute(out)))).mkdir()
                 WRITERS[file_format](dataset, folder)

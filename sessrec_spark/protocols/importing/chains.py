@@ -1,6 +1,6 @@
 """Rebuilding sessions from examples, by chaining each prefix to the one that extends it."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,7 @@ from sessrec_spark.datasets.pickles import PickledExamples
 ORDERS: tuple[col.ExampleOrder, ...] = ("longest-first", "shortest-first")
 
 
-@dataclass(frozen=True)
-class Rebuilt:
+class Rebuilt(NamedTuple):
     sessions: pa.Table
     are_known: bool  # if not, each example stands in a session of its own
 
@@ -63,13 +62,6 @@ def _sessions(examples: PickledExamples, is_first: Mask, order: col.ExampleOrder
 
 
 def _gives_back(sessions: pa.Table, examples: PickledExamples, order: col.ExampleOrder) -> bool:
-    bounds = ragged.offsets(examples.sizes)
-    for rows in ses.example_rows(sessions, order, None):
-        first = rows[col.EXAMPLE_ID][0].as_py()
-        last = first + len(rows)
-        prefixes = examples.items[bounds[first] : bounds[last]]
-        if not np.array_equal(ragged.flat(rows[col.PREFIX]), prefixes):
-            return False
-        if not np.array_equal(rows[col.TARGET].to_numpy(), examples.targets[first:last]):
-            return False
-    return True
+    rows = pa.concat_tables(ses.example_rows(sessions, order, None))
+    has_prefixes = np.array_equal(ragged.flat(rows[col.PREFIX]), examples.items)
+    return has_prefixes and np.array_equal(rows[col.TARGET].to_numpy(), examples.targets)

@@ -10,10 +10,10 @@ from sessrec_spark.datasets.manifest import VALIDATION, Manifest, Terms, write_m
 from sessrec_spark.datasets.pickles import is_pickle
 from sessrec_spark.datasets.published import published_splits
 from sessrec_spark.datasets.store import Dataset
-from sessrec_spark.engine.session import Engine, job
+from sessrec_spark.engine.session import current, job
 from sessrec_spark.engine.sharing import work_beside
 from sessrec_spark.protocols.importing import overlap
-from sessrec_spark.protocols.importing.given_files import Imported, Side, from_pickles, from_tables
+from sessrec_spark.protocols.importing.given_files import Imported, from_pickles, from_tables
 from sessrec_spark.protocols.library import builtin, protocol_for_import
 from sessrec_spark.protocols.saving import write_split
 from sessrec_spark.readers.discovery.listing import list_files
@@ -24,53 +24,37 @@ _ONE_SPLIT = "Give the files of one split"
 
 
 def import_split(
-    engine: Engine,
-    train: str | Any,
-    test: str | Any,
-    out: str,
-    *,
-    name: str | None = None,
-    changes: Mapping[str, Any] | None = None,
-    validation: str | Any | None = None,
-    overwrite: bool = False,
-) -> Manifest:
-    """Store a given split as a dataset. Each side is a path, or a table of clicks."""
-    sides = {"train": train, "test": test} | (
-        {} if validation is None else {VALIDATION: validation}
-    )
-    storage, paths = engine.storage, [one for one in sides.values() if isinstance(one, str)]
+    sides: list[Any], out: str, name: str | None, changes: Mapping[str, Any], *, overwrite: bool
+) -> None:
+    """Store a given split as a dataset.
+
+    `sides` are train, test and perhaps validation. Each is a path, or a table of clicks.
+    """
+    storage, paths = current().storage, [one for one in sides if isinstance(one, str)]
     files = dict(zip(paths, _files(storage, paths), strict=True))
     if (pickled := bool(paths) and is_pickle(storage, files[paths[0]])) and len(paths) < len(sides):
         raise InputError("it is a pickle, and another side a table", _ONE_SPLIT, paths[0])
-    given = [
-        Side(files[one].path, [files[one].path]) if isinstance(one, str) else Side(role, one)
-        for role, one in sides.items()
-    ]
-    fallback = name or name_of(storage.absolute(out))
-    changes = dict(changes or {})
+    changes = dict(changes)
     if allows_overlap := changes.get("split") == {"overlap": "allow"}:
         del changes["split"]
-    protocol = protocol_for_import(fallback, changes, pickled=pickled)
+    protocol = protocol_for_import(name or name_of(storage.absolute(out)), changes, pickled=pickled)
     with staged_output(storage, out, "dataset", overwrite=overwrite, inputs=paths) as stage:
         work_beside(stage)
         if pickled:
             imported = from_pickles(list(files.values()), protocol, allows_overlap=allows_overlap)
         else:
-            imported = from_tables(engine, given, protocol)
-        if side := imported.main.empty_side:
-            raise _no_session(given[side == "test"].name)
-        if VALIDATION in sides and imported.validation and imported.validation.empty_side:
-            raise _no_session(given[2].name)
+            given = [files[one].path if isinstance(one, str) else one for one in sides]
+            imported = from_tables(given, protocol)
+        _require_sessions(imported)
         with job("Writing the dataset"):
             manifest = write_split(stage, imported.main, imported.draft)
             _recognise(manifest, imported.target_sum, keep_name=name is not None)
-            _add_validation(engine, stage, imported, manifest)
+            _add_validation(stage, imported, manifest)
             if not pickled:
-                _check_overlap(Dataset(storage, stage, manifest, engine.spark), allows_overlap)
+                _check_overlap(Dataset(storage, stage, manifest, current().spark), allows_overlap)
             write_manifest(storage, stage, manifest)
     for note in manifest.notes:
         console.warn(note)
-    return manifest
 
 
 def _files(storage: Storage, paths: list[str]) -> list[Entry]:
@@ -88,11 +72,17 @@ def _files(storage: Storage, paths: list[str]) -> list[Entry]:
     return files
 
 
-def _no_session(path: str) -> InputError:
-    return InputError("there is no session of two clicks", "Check that this is the file", path)
+def _require_sessions(imported: Imported) -> None:
+    """Refuse a given side that yields no example."""
+    problem, remedy = "there is no session of two clicks", "Check that this is the file"
+    train, test, *given = imported.draft.sources
+    if side := imported.main.empty_side:
+        raise InputError(problem, remedy, train if side == "train" else test)
+    if given and imported.validation and imported.validation.empty_side:
+        raise InputError(problem, remedy, given[0])
 
 
-def _add_validation(engine: Engine, stage: str, imported: Imported, main: Manifest) -> None:
+def _add_validation(stage: str, imported: Imported, main: Manifest) -> None:
     split, path = imported.validation, join(stage, VALIDATION)
     if split is None or split.empty_side:
         cause = "train has too few sessions to spare any"
@@ -100,22 +90,15 @@ def _add_validation(engine: Engine, stage: str, imported: Imported, main: Manife
             cause = "train's examples are in no order, so a session would lie on both sides"
         main.notes.append(f"There is no validation split: {cause}.")
         return
-    notes = [note for note in main.notes if VALIDATION in note]
-    changes = {
-        "name": f"{main.name}/{VALIDATION}",
-        "terms": main.terms,
-        "notes": notes,
-        "steps": [],
-    }
-    draft = imported.draft.model_copy(update=changes)
+    draft = imported.draft.model_copy(update={"name": f"{main.name}/{VALIDATION}"})
+    draft.terms, draft.notes = main.terms, [note for note in main.notes if VALIDATION in note]
     draft.sessions_known = imported.validation_sessions_known
     manifest = write_split(path, split, draft)
     if len(main.sources) > 2 and manifest.split_id == main.split_id:
         remedy = f"Give another file, or leave {setting('validation')} out to cut one from train"
-        raise InputError(
-            "it has the test's examples, so tuning would see them", remedy, main.sources[2]
-        )
-    write_manifest(engine.storage, path, manifest)
+        problem = "it has the test's examples, so tuning would see them"
+        raise InputError(problem, remedy, main.sources[2])
+    write_manifest(current().storage, path, manifest)
     main.validation = VALIDATION
 
 

@@ -1,7 +1,7 @@
 """The splits in a paper's own files: pickles of examples, or tables of clicks."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from sessrec_spark.datasets.manifest import VALIDATION, Manifest
 from sessrec_spark.datasets.pickles import PickledExamples, load_examples
 from sessrec_spark.engine import tasks
 from sessrec_spark.engine.materialising import materialise
-from sessrec_spark.engine.session import Engine, current, job
+from sessrec_spark.engine.session import current, job
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.importing import chains, overlap
 from sessrec_spark.protocols.prepare import draft_manifest
@@ -27,6 +27,7 @@ from sessrec_spark.readers.input_summary import InputSummary
 from sessrec_spark.readers.logs.opening import open_log
 from sessrec_spark.storage.files import Entry
 
+ROLES = ("train", "test", VALIDATION)
 _HELD_OUT = 10  # without a validation file, the last of this many parts of train stands in
 _CONTINUING_IN_ORDER = 0.25  # the least share of examples that continue another, if not shuffled
 _COSTS_OF_UNKNOWN_SESSIONS = (  # in the train, the test and the validation file
@@ -34,11 +35,6 @@ _COSTS_OF_UNKNOWN_SESSIONS = (  # in the train, the test and the validation file
     "intervals may be too narrow",
     "intervals on the validation split may be too narrow",
 )
-
-
-class Side(NamedTuple):
-    name: str
-    clicks: Any  # as `open_log` takes them
 
 
 @dataclass(frozen=True)
@@ -57,7 +53,7 @@ def from_pickles(files: list[Entry], protocol: Protocol, *, allows_overlap: bool
     with job("Loading the pickles"):
         examples = [load_examples(current().storage, file) for file in files]
         order, sides = chains.rebuild_all(examples)
-    for file, held_out, role in zip(files[1:], examples[1:], ("test", VALIDATION), strict=False):
+    for file, held_out, role in zip(files[1:], examples[1:], ROLES[1:], strict=False):
         found = overlap.of_examples(examples[0], held_out)
         notes += found.judge(role, file.path, is_allowed=allows_overlap)
     ordered = protocol.order.model_copy(update={"examples": order})
@@ -100,7 +96,7 @@ def _validation_cut(examples: PickledExamples, train: chains.Rebuilt) -> int:
 
 def _numbered_split(train: pa.Table, test: pa.Table, highest: int, protocol: Protocol) -> Split:
     """Make a split whose items are the numbers from 1 to `highest`, as in the paper's model."""
-    test = ses.with_column(test, col.SESSION_ID, np.arange(len(test)) + len(train))
+    test = ragged.with_columns(test, {col.SESSION_ID: np.arange(len(test)) + len(train)})
     numbers = np.arange(1, highest + 1)
     support = np.bincount(ragged.flat(train[ses.ITEMS]).to_numpy(), minlength=highest + 1)[1:]
     items = pa.table({col.ITEM_ID: numbers, col.ITEM_INDEX: numbers, col.SUPPORT: support})
@@ -113,10 +109,11 @@ def _to_frame(sessions: pa.Table) -> DataFrame:
     return materialise(tasks.from_tables([sessions], sessions.schema))
 
 
-def from_tables(engine: Engine, sides: list[Side], protocol: Protocol) -> Imported:
-    draft = draft_manifest(protocol, [side.name for side in sides])
-    read = [_read_side(engine, side, protocol) for side in sides]
-    train, test, *given = (one.sessions for one in read)
+def from_tables(sides: list[Any], protocol: Protocol) -> Imported:
+    names = [one if isinstance(one, str) else role for role, one in zip(ROLES, sides, strict=False)]
+    draft = draft_manifest(protocol, names)
+    read = [_read_side(side, protocol) for side in sides]
+    train, test, *given = (one.trace.sessions for one in read)
     logs = [one.logs[0] for one in read]
     draft.protocol = None
     draft.input = InputSummary(
@@ -131,8 +128,8 @@ def from_tables(engine: Engine, sides: list[Side], protocol: Protocol) -> Import
     return Imported(main, given_split(fitted, held_out, protocol).numbered_as(main.items), draft)
 
 
-def _read_side(engine: Engine, side: Side, protocol: Protocol) -> LogSessions:
-    log = open_log(engine, side.clicks, protocol.reader)
+def _read_side(side: Any, protocol: Protocol) -> LogSessions:
+    log = open_log(current(), side, protocol.reader)
     log.check_head("")
     read = read_sessions([log], protocol, skip_bad_rows=True)
     if read.logs[0].summary.bad_rows:  # refused here, since an import has no setting to skip them

@@ -70,11 +70,8 @@ def check(sessions: DataFrame, days: Counter[int], protocol: Protocol, source: s
         return []
     drop = setting("settings.filter.far_off_times", "drop")
     keep = setting("settings.filter.far_off_times", "keep")
-    far, odd, notes = (
-        usual_span(days, FAR_GAP_DAYS),
-        usual_span(days, ODD_GAP_DAYS, strays=True),
-        [],
-    )
+    far, odd = usual_span(days, FAR_GAP_DAYS), usual_span(days, ODD_GAP_DAYS, strays=True)
+    notes = []
     for end, far_bound, odd_bound in zip(("start", "end"), far, odd, strict=True):
         is_anchor = end == protocol.split.counts_from
         bound = odd_bound if is_anchor else far_bound
@@ -82,9 +79,8 @@ def check(sessions: DataFrame, days: Counter[int], protocol: Protocol, source: s
             continue
         count, time, session = _beyond(sessions, bound, is_late=end == "end")
         where = f"{'after' if end == 'end' else 'before'} {show_time(bound)}"
-        found = (
-            f"{show_time(time)} is far from the rest of the log ({counted(count, 'click')} {where})"
-        )
+        clicks = counted(count, "click")
+        found = f"{show_time(time)} is far from the rest of the log ({clicks} {where})"
         if is_anchor:
             problem = f"{found}, and the split counts from the log's {end}"
             remedy = f'Correct it, or drop such rows with {drop} ("keep" uses them as they are)'

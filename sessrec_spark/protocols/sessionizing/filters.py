@@ -5,14 +5,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.datasets import sessions as ses
-from sessrec_spark.datasets.sessions import ITEMS, keep_clicks, keep_first, keep_sessions, lengths
+from sessrec_spark.datasets.sessions import ITEMS, keep_clicks, keep_sessions, lengths
 from sessrec_spark.protocols.catalog import collect_items
 from sessrec_spark.protocols.definition import Filter, Protocol
 from sessrec_spark.protocols.sessionizing.steps import SessionStep
@@ -45,7 +44,7 @@ def rare_item_steps(rare: pa.Array, rules: Filter) -> list[SessionStep]:
     """Return the steps that drop these items, then repeats, and short and long sessions."""
     name = f"Drop items with under {rules.min_item_clicks} clicks"
     repeats = _repeat_steps(rules) if rules.recheck_repeats else []
-    step = SessionStep(name, partial(_without_items, items=rare))
+    step = SessionStep(name, partial(ses.keep_items, items=rare, invert=True))
     return [step, *repeats, *short_steps(rules), *long_steps(rules)]
 
 
@@ -65,8 +64,10 @@ def long_steps(rules: Filter) -> list[SessionStep]:
 
 
 def truncation(limit: int) -> SessionStep:
-    name = f"Keep the first {limit} clicks of a session"
-    return SessionStep(name, lambda rows: keep_first(rows, np.minimum(lengths(rows), limit)))
+    def keep_first(sessions: pa.Table) -> pa.Table:
+        return keep_clicks(sessions, ragged.positions(lengths(sessions)) < limit)
+
+    return SessionStep(f"Keep the first {limit} clicks of a session", keep_first)
 
 
 def ties(sessions: pa.Table, *, with_kept: bool = False) -> tuple[ragged.Mask, ragged.Mask]:
@@ -106,7 +107,7 @@ def end_times(sessions: pa.Table) -> ragged.Integers:
 
 def _without_duplicates(sessions: pa.Table, rules: Filter, *, only_counts: bool) -> pa.Table:
     _, is_duplicate = ties(sessions, with_kept=rules.duplicates == "auto")
-    marked = ses.with_column(sessions, DUPLICATE_DAYS, days_of(sessions, is_duplicate))
+    marked = ragged.with_columns(sessions, {DUPLICATE_DAYS: days_of(sessions, is_duplicate)})
     return marked if only_counts else keep_clicks(marked, ~is_duplicate)
 
 
@@ -124,10 +125,6 @@ def _rates(sessions: pa.Table) -> ragged.Floats:
     return lengths(sessions) / np.maximum(minutes, 1)
 
 
-def _without_items(sessions: pa.Table, items: pa.Array) -> pa.Table:
-    return keep_clicks(sessions, ~ragged.as_mask(pc.is_in(ragged.flat(sessions[ITEMS]), items)))
-
-
 def _session_item_pairs(sessions: pa.Table) -> ragged.Integers:
     return (ragged.owners(lengths(sessions)) << 32) + ragged.codes(ragged.flat(sessions[ITEMS]))
 
@@ -137,7 +134,4 @@ def _without_consecutive(sessions: pa.Table) -> pa.Table:
 
 
 def _first_copies(sessions: pa.Table) -> pa.Table:
-    pairs = _session_item_pairs(sessions)
-    is_first = np.zeros(len(pairs), bool)
-    is_first[np.unique(pairs, return_index=True)[1]] = True
-    return keep_clicks(sessions, is_first)
+    return keep_clicks(sessions, ~pd.Index(_session_item_pairs(sessions)).duplicated())

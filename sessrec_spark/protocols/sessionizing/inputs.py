@@ -16,7 +16,7 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets.manifest import Manifest, Step
 from sessrec_spark.datasets.sessions import EVENT
 from sessrec_spark.engine.parquet import write_parquet
-from sessrec_spark.engine.session import Engine
+from sessrec_spark.engine.session import current
 from sessrec_spark.engine.tasks import column_named
 from sessrec_spark.protocols.definition import EmptyTest, Protocol
 from sessrec_spark.protocols.sessionizing.far_times import ODD_GAP_DAYS, usual_span
@@ -33,7 +33,6 @@ from sessrec_spark.readers.logs.clicks import (
     UTC_DAY,
     session_fates,
 )
-from sessrec_spark.readers.logs.log_format import LogFormat
 from sessrec_spark.readers.logs.log_layout import assumed_columns
 from sessrec_spark.readers.logs.opening import open_log
 from sessrec_spark.storage.files import join
@@ -47,23 +46,17 @@ _NO_FILE_ORDER = (
 _AFTER_THE_CLICKS = 2**62  # in file order
 
 
-def open_logs(engine: Engine, raw: Sequence[str] | Any, protocol: Protocol) -> list[Log]:
+def open_logs(raw: Any, protocol: Protocol) -> list[Log]:
     """Open the log of clicks, and that of purchases if the protocol has one."""
-    if protocol.purchases is None:
-        return [_open(engine, raw, protocol.reader, protocol)]
-    if not isinstance(raw, list | tuple) or len(raw) != 2:
-        problem = f"{protocol.name} takes two inputs"
-        raise InputError(problem, "Give the clicks, and then the purchases")
-    own = protocol.reader.model_copy(update=dict(protocol.purchases))
-    return [
-        _open(engine, [one] if isinstance(one, str) else one, reader, protocol)
-        for one, reader in zip(raw, (protocol.reader, own), strict=True)
-    ]
-
-
-def _open(engine: Engine, raw: Sequence[str] | Any, reader: LogFormat, protocol: Protocol) -> Log:
+    given = [(raw, protocol.reader)]
+    if protocol.purchases:
+        if not isinstance(raw, list | tuple) or len(raw) != 2:
+            problem = f"{protocol.name} takes two inputs"
+            raise InputError(problem, "Give the clicks, and then the purchases")
+        purchases = protocol.reader.model_copy(update=dict(protocol.purchases))
+        given = [(raw[0], protocol.reader), (raw[1], purchases)]
     try:
-        return open_log(engine, raw, reader, protocol.window)
+        return [open_log(current(), one, reader, protocol.window) for one, reader in given]
     except EmptyWindow as error:
         raise EmptyTest(*error.args) from error
 
@@ -144,10 +137,8 @@ def fitted(protocol: Protocol, log: Log, *, stream: bool) -> tuple[Protocol, lis
     """Return the protocol as far as this log can follow it, with a warning if it was changed."""
     source, order = log.source.path, protocol.order
     if not log.format.has_times and (rule := protocol.rule_that_needs_times(stream=stream)):
-        problem = f"the log has no times, which {rule} needs"
-        raise InputError(
-            problem, "Give a log with times, or use the protocol leave-one-out", source
-        )
+        remedy = "Give a log with times, or use the protocol leave-one-out"
+        raise InputError(f"the log has no times, which {rule} needs", remedy, source)
     if not log.format.has_times:
         order = order.model_copy(update={"clicks": "file", "sessions": "file"})
     elif stream and order.clicks in ("offset", "file"):  # a stream is replayed in time order
@@ -187,12 +178,6 @@ def account_for(logs: Sequence[StoredLog], stage: str, draft: Manifest) -> None:
 
 def _both(clicks: InputSummary, purchases: InputSummary) -> InputSummary:
     """Add up the two inputs. The days and the version stay those of the clicks."""
-    return replace(
-        clicks,
-        files=clicks.files + purchases.files,
-        rows=clicks.rows + purchases.rows,
-        bad_rows=clicks.bad_rows + purchases.bad_rows,
-        title_lines=clicks.title_lines + purchases.title_lines,
-        skipped=clicks.skipped | purchases.skipped,
-        pruned=clicks.pruned + purchases.pruned,
-    )
+    added = ("files", "rows", "bad_rows", "title_lines", "pruned")
+    sums = {name: getattr(clicks, name) + getattr(purchases, name) for name in added}
+    return replace(clicks, **sums, skipped=clicks.skipped | purchases.skipped)

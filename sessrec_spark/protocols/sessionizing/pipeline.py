@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sessrec_spark.core import ragged
 from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.datasets.manifest import Step
 from sessrec_spark.engine.session import job
@@ -17,7 +18,6 @@ from sessrec_spark.protocols.sessionizing.filters import end_times
 from sessrec_spark.protocols.sessionizing.repeated_hour import settled
 from sessrec_spark.protocols.sessionizing.sessionize import gather_by_session, to_sessions
 from sessrec_spark.protocols.sessionizing.steps import SessionStep, Trace, run_steps
-from sessrec_spark.protocols.times import Extent
 from sessrec_spark.readers.logs.click_log import Log, StoredLog
 from sessrec_spark.readers.logs.click_runs import RowLimit
 
@@ -27,18 +27,9 @@ class LogSessions:
     """A log's sessions before rare items and long sessions are dropped."""
 
     logs: list[StoredLog]
-    sessions: DataFrame  # stored
-    steps: list[Step]  # those after the reader's own
-    inspected: DataFrame  # the dropped sessions too, with the columns of `quality.inspect`
+    trace: Trace  # its steps are those after the reader's own
     suspects: quality.Suspects
     repeated_rows: Counter[int]  # by day, whether they were dropped or not
-
-
-@dataclass(frozen=True)
-class Filtered:
-    sessions: DataFrame  # stored
-    extent: Extent
-    steps: list[Step]
 
 
 def read_sessions(
@@ -70,37 +61,35 @@ def read_sessions(
         trace = run_steps(gather_by_session(runs, protocol, limit, keep_rows=stream), first_steps)
         suspects = quality.Suspects.of(trace.rows, protocol)
         if rules.long_sessions == "error" and not stream:
-            quality.refuse_long_sessions(trace.rows, suspects, protocol, source)
+            quality.refuse_long_sessions(suspects, protocol, source)
         steps, repeated = _count_duplicates(trace, suspects, keeps_copies=keeps_copies)
-    return LogSessions(stored, trace.sessions, row_steps + steps, trace.rows, suspects, repeated)
+    return LogSessions(stored, replace(trace, steps=row_steps + steps), suspects, repeated)
 
 
-def filter_sessions(read: LogSessions, protocol: Protocol, *, stream: bool = False) -> Filtered:
+def filter_sessions(read: LogSessions, protocol: Protocol, *, stream: bool = False) -> Trace:
     """Drop rare items, then short and long sessions: once, as published, or to a fixed point."""
-    rules, sessions, steps = protocol.filter, read.sessions, list(read.steps)
+    rules, trace = protocol.filter, read.trace
 
-    def apply(frame: DataFrame, some: list[SessionStep]) -> DataFrame:
-        trace = run_steps(frame, some + _dating_steps(protocol))
-        steps.extend(trace.steps)
-        return trace.sessions
+    def after(before: Trace, steps: list[SessionStep]) -> Trace:
+        later = run_steps(before.sessions, steps + _dating_steps(protocol))
+        return replace(later, steps=before.steps + later.steps)
 
     pending = filters.long_steps(rules)
     if rules.min_item_clicks > 1:
-        pending = filters.rare_item_steps(filters.rare_items(sessions, rules), rules)
+        pending = filters.rare_item_steps(filters.rare_items(trace.sessions, rules), rules)
         while rules.fixed_point and pending:
-            rare = filters.rare_items(sessions := apply(sessions, pending), rules)
+            trace = after(trace, pending)
+            rare = filters.rare_items(trace.sessions, rules)
             pending = filters.rare_item_steps(rare, rules) if len(rare) else []
     if stream:
         pending.append(filters.truncation(protocol.stream.max_session_clicks))
-    if pending:
-        sessions = apply(sessions, pending)
-    return Filtered(sessions, Extent.of(sessions), steps)
+    return after(trace, pending) if pending else trace
 
 
 def _dating_steps(protocol: Protocol) -> list[SessionStep]:
     if protocol.split.session_date != "last-click" or not protocol.reader.has_times:
         return []
-    return [SessionStep("", lambda rows: ses.with_column(rows, ses.DATE, end_times(rows)))]
+    return [SessionStep("", lambda rows: ragged.with_columns(rows, {ses.DATE: end_times(rows)}))]
 
 
 def _count_duplicates(

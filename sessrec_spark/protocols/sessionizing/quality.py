@@ -39,8 +39,9 @@ _HOUR = 3600 * SECOND
 
 @dataclass(frozen=True)
 class Suspects:
-    """The totals of the columns that `inspect` adds."""
+    """The sessions with the columns that `inspect` adds, and the totals of those columns."""
 
+    inspected: DataFrame  # the dropped sessions too
     long: int = 0  # sessions past the limit
     dotted: int = 0  # sessions with an id that may be written like 17.0
     copies: int = 0
@@ -68,7 +69,7 @@ class Suspects:
                 "widest": F.max(F.when(F.col("is_lasting"), F.col("duration"))),
             }
         [found] = inspected.agg(*totals.values()).collect()
-        return cls(**{name: total or 0 for name, total in zip(totals, found, strict=True)})
+        return cls(inspected, **{name: one or 0 for name, one in zip(totals, found, strict=True)})
 
 
 def inspect(sessions: pa.Table, rules: Filter) -> pa.Table:
@@ -122,11 +123,9 @@ def _durations(sessions: pa.Table, is_timed: ragged.Mask) -> dict[str, Any]:
     }
 
 
-def refuse_long_sessions(
-    inspected: DataFrame, found: Suspects, protocol: Protocol, source: str
-) -> None:
+def refuse_long_sessions(found: Suspects, protocol: Protocol, source: str) -> None:
     if found.long:
-        clicks, session = _greatest(inspected, "size")
+        clicks, session = _greatest(found.inspected, "size")
         others = f", as have {found.long - 1:,} more sessions" if found.long > 1 else ""
         limit = protocol.filter.max_session_clicks
         raise InputError(
@@ -138,9 +137,7 @@ def refuse_long_sessions(
         )
 
 
-def refuse_spanning_session(
-    inspected: DataFrame, found: Suspects, protocol: Protocol, source: str
-) -> None:
+def refuse_spanning_session(found: Suspects, protocol: Protocol, source: str) -> None:
     """Refuse a session id that stands for "unknown", such as 0, and so joins strangers.
 
     Such a session covers a third of the log, and nearly all others are far shorter.
@@ -148,10 +145,10 @@ def refuse_spanning_session(
     is_meant = protocol.split.shares_sessions or "spanning-session" in protocol.filter.allow
     if is_meant or found.widest <= found.span / 3:
         return
-    rivals = inspected.where(F.col("duration") >= 2 ** (found.widest // 32).bit_length()).count()
-    if rivals > max(found.timed / 100, min(found.timed / 10, 20)):
+    rivals = found.inspected.where(F.col("duration") >= 2 ** (found.widest // 32).bit_length())
+    if rivals.count() > max(found.timed / 100, min(found.timed / 10, 20)):
         return
-    duration, session = _greatest(inspected.where(F.col("is_lasting")), "duration")
+    duration, session = _greatest(found.inspected.where(F.col("is_lasting")), "duration")
     owner = session.rpartition("@")[0] if protocol.reader.user else session
     raise InputError(
         f"it lasts {duration / _HOUR:,.0f} hours, much of the log, and the others are "
@@ -163,15 +160,13 @@ def refuse_spanning_session(
     )
 
 
-def refuse_doubled_days(
-    inspected: DataFrame, found: Suspects, protocol: Protocol, source: str
-) -> None:
+def refuse_doubled_days(found: Suspects, protocol: Protocol, source: str) -> None:
     """Refuse a log with a part twice, if the copies could not be told from repeated clicks."""
     if not found.doubled or protocol.filter.duplicates != "auto":
         return
     # Real repeats double a part of a session far more often than all of it.
     are_whole = found.doubled >= max(found.repeating / 2, 10)
-    days = inspected.where(F.col("is_varied")).groupBy("last_day")
+    days = found.inspected.where(F.col("is_varied")).groupBy("last_day")
     for day, varied, count in sorted(days.agg(F.count("*"), F.count_if("is_doubled")).collect()):
         if count >= (1 if are_whole else max(varied / 5, 5)):
             raise InputError(
@@ -225,15 +220,11 @@ def notes(copies: int, ties: int, order: Order) -> list[str]:
     # A protocol that asks for file order has its ties on purpose, as the papers' do.
     if order.clicks in ("time", "offset", "file") and "clicks" in order.model_fields_set:
         return []
-    sentences = [
-        (
-            copies,
-            "repeat the session, time and item of another, and are kept as repeated clicks. "
-            f"{setting('settings.filter.duplicates', 'drop')} drops them.",
-        ),
-        (ties, f"have the time of the one before, and {_TIE_RULES.get(order.clicks)}."),
-    ]
-    return [spell(f"{clicks:,} clicks {what}") for clicks, what in sentences if clicks]
+    drop = setting("settings.filter.duplicates", "drop")
+    repeat = "repeat the session, time and item of another, and are kept as repeated clicks"
+    tied = f"have the time of the one before, and {_TIE_RULES.get(order.clicks)}"
+    found = [(copies, f"{repeat}. {drop} drops them"), (ties, tied)]
+    return [spell(f"{clicks:,} clicks {what}.") for clicks, what in found if clicks]
 
 
 def _allowing(oddity: Oddity, protocol: Protocol) -> str:

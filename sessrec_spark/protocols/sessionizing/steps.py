@@ -17,10 +17,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
+from sessrec_spark.core import ragged
 from sessrec_spark.datasets import sessions as ses
 from sessrec_spark.datasets.manifest import Step
 from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.tasks import column_named, map_tables, schema_of
+from sessrec_spark.protocols.times import Extent
 
 _PLACE = "place"  # of a session in the kernel's table
 _COLUMNS = (col.SESSION_ID, ses.FIRST_ROW, ses.DATE, ses.ITEMS, ses.EVENT, ses.TIMES, ses.ROWS)
@@ -38,28 +40,33 @@ class Trace:
     rows: DataFrame  # one for each session that entered, dropped or not
     sessions: DataFrame  # those that are left, with a session's own columns alone
     steps: list[Step]
+    extent: Extent  # of `sessions`
 
 
 def run_steps(frame: DataFrame, steps: Sequence[SessionStep]) -> Trace:
     """Apply the steps to the rows of `frame`, store the result, and count it."""
     rows = materialise(map_sessions(frame, partial(trace_steps, steps=steps)))
     names = {f"clicks_{number}": step.name for number, step in enumerate(steps) if step.name}
-    [left] = rows.agg(*(total(name) for name in names for total in (F.sum, F.count))).collect()
+    is_left = F.col(list(names)[-1]).isNotNull()
+    totals = [total(name) for name in names for total in (F.sum, F.count)]
+    date = F.when(is_left, F.col(ses.DATE))
+    dates = [F.min(date), F.max(date)] if ses.TIMES in rows.columns else []
+    [found] = rows.agg(*totals, *dates).collect()
     counted = [
         Step(name=name, clicks=clicks or 0, sessions=sessions)
-        for name, clicks, sessions in zip(names.values(), left[::2], left[1::2], strict=True)
+        for name, clicks, sessions in zip(names.values(), found[::2], found[1::2], strict=False)
     ]
-    own = [
-        column_named(name) for name in rows.columns if name in _COLUMNS or name.startswith(ses.KEPT)
-    ]
-    return Trace(rows, rows.where(F.col(list(names)[-1]).isNotNull()).select(*own), counted)
+    clicks, sessions, *span = found[len(totals) - 2 :]
+    extent = Extent(sessions, clicks, clicks - sessions, *span) if sessions else Extent()
+    own = [name for name in rows.columns if name in _COLUMNS or name.startswith(ses.KEPT)]
+    return Trace(rows, rows.where(is_left).select(*map(column_named, own)), counted, extent)
 
 
 def trace_steps(sessions: pa.Table, steps: Sequence[SessionStep]) -> pa.Table:
     """Apply the steps to a table, and return the sessions that are left and those that are not."""
     dropped = []
     for number, (name, change) in enumerate(steps):
-        before = ses.with_column(sessions, _PLACE, np.arange(len(sessions)))
+        before = ragged.with_columns(sessions, {_PLACE: np.arange(len(sessions))})
         sessions = change(before)
         if len(sessions) < len(before):
             is_dropped = np.ones(len(before), bool)
@@ -68,7 +75,7 @@ def trace_steps(sessions: pa.Table, steps: Sequence[SessionStep]) -> pa.Table:
             dropped.append(before.drop_columns(lists).filter(is_dropped))
         if name:
             sizes = ses.lengths(sessions).astype(np.int32)
-            sessions = ses.with_column(sessions, f"clicks_{number}", sizes)
+            sessions = ragged.with_columns(sessions, {f"clicks_{number}": sizes})
     rows = pa.concat_tables([sessions, *dropped], promote_options="default")
     return rows.select([name for name in rows.column_names if name != _PLACE])
 

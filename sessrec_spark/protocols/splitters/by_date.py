@@ -116,9 +116,8 @@ class SlidingWindows(LastDays):
 
 class FromDate(_ByDate):
     by: Literal["date"] = "date"
-    time_zone: TimeZone | None = (
-        None  # of the next two, if they state none; by default the reader's
-    )
+    # The zone of the next two fields, if they state none. By default it is the reader's.
+    time_zone: TimeZone | None = None
     test_from: Moment
     test_until: Moment | None = None
     late_days: float | None = Field(default=None, ge=0, le=36_500)
@@ -156,25 +155,18 @@ class LastShare(Splitter):
     on_cut: OnCut | Literal["divide"] = "divide"
 
     def cuts(self, sessions: DataFrame, extent: Extent) -> list[Cut]:
-        return [self._cut(sessions, extent, self.on_cut, self.train_days)]
-
-    def validation_cut(self, train: DataFrame, extent: Extent) -> Cut:
-        return self._cut(train, extent, "test" if self.on_cut == "drop" else self.on_cut, None)
-
-    def _cut(
-        self,
-        sessions: DataFrame,
-        extent: Extent,
-        on_cut: OnCut | Literal["divide"],
-        days: float | None,
-    ) -> Cut:
         # The hash orders the sessions of one date in a way that says nothing about them.
         date, tie = F.col(DATE), F.xxhash64(col.SESSION_ID)
         tested = max(ceil(round(extent.sessions * self.test_share, 6)), 1)
         dates = sessions.select(date, tie.alias("tie"))
         [[at, first_tie]] = frames.rows_at(dates, [extent.sessions - tested])
-        start = at - round(days * DAY) if days else -NEVER
-        if on_cut != "divide":
-            return cut_at(at, on_cut, start)
+        start = at - round(self.train_days * DAY) if self.train_days else -NEVER
+        if self.on_cut != "divide":
+            return [cut_at(at, self.on_cut, start)]
         whole, is_moved = cut_at(at, "test", start), (date == at) & (tie < first_tie)
-        return Cut(whole.name, whole.is_train | is_moved, whole.is_test & ~is_moved)
+        return [Cut(whole.name, whole.is_train | is_moved, whole.is_test & ~is_moved)]
+
+    def validation_cut(self, train: DataFrame, extent: Extent) -> Cut:
+        """Cut train by the same share, without dropping any of its sessions."""
+        changes = {"on_cut": "test" if self.on_cut == "drop" else self.on_cut, "train_days": None}
+        return self.model_copy(update=changes).cuts(train, extent)[0]
