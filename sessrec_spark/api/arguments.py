@@ -88,14 +88,13 @@ def _is_by_example(mapping: Mapping[Any, Any]) -> bool:
 
 
 def _may_be_path(entry: Any) -> bool:
-    if isinstance(entry, str):
-        return bool(_LIKE_A_PATH.search(entry)) or (
-            entry.isprintable() and os.access(entry, os.F_OK)
-        )
-    return isinstance(entry, PathLike)
+    if not isinstance(entry, str):
+        return isinstance(entry, PathLike)
+    return bool(_LIKE_A_PATH.search(entry)) or (entry.isprintable() and os.access(entry, os.F_OK))
 
 
 def session_of(inputs: Iterable[Any]) -> SparkSession | None:
+    """Return the session of the first dataset or Spark DataFrame that has one."""
     sessions = (
         one.spark if isinstance(one, Dataset) else getattr(one, "sparkSession", None)
         for one in inputs

@@ -27,7 +27,7 @@ from sessrec_spark.metrics import kernel
 from sessrec_spark.metrics.ranks import Convention
 from sessrec_spark.reports import remarks
 from sessrec_spark.reports.folder import write_report
-from sessrec_spark.reports.report import Report, open_report
+from sessrec_spark.reports.report import SCORES, Report, open_report
 from sessrec_spark.storage.files import CATALOG_PREFIX, join
 from sessrec_spark.storage.outputs import require_folder_name, staged_output
 
@@ -103,7 +103,7 @@ def evaluate(
                 on.storage, folder, "report", overwrite=overwrite, inputs=files
             ) as stage:
                 work_beside(stage)
-                write_report(on.storage, stage, run(ScoreStore(join(stage, "scores"))))
+                write_report(on.storage, stage, run(ScoreStore(join(stage, SCORES))))
             report = open_report(folder)
     for warning in remarks.warnings(report.content) if console.is_library() else ():
         console.warn(warning)

@@ -14,7 +14,7 @@ from sessrec_spark.core.settings import validate
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets.store import Dataset, open_dataset, path_of
 from sessrec_spark.engine.choice import Wish
-from sessrec_spark.engine.session import Engine, running
+from sessrec_spark.engine.session import Engine, current, running
 from sessrec_spark.engine.sharing import work_beside
 from sessrec_spark.models import parameter_files, predict, tuning
 from sessrec_spark.models.corpus import Corpus
@@ -53,14 +53,14 @@ def baseline(
     """
     given = parameter_files.read(parameters)
     models, _ = choose(_several(model), [], given.values)
-    with _running("baseline", dataset, out, spark, engine) as on:
-        folds = _folds(on, dataset, top, exclude_seen)
+    with _running("baseline", dataset, out, spark, engine):
+        folds = _folds(dataset, top, exclude_seen)
         if (corpus := next(iter(folds.values()))).manifest.kind == "stream":
             remedy = f"Use {setting('adaptive()')}, or prepare the log without {setting('stream')}"
             raise InputError("a stream has no train set", remedy, corpus.dataset.path)
         _check(models.values(), folds.values())
         runs = [ModelRun(one, given.is_tuned(one, corpus.dataset)) for one in models.values()]
-        return _deliver(on, folds, runs, out, overwrite)
+        return _deliver(folds, runs, out, overwrite)
 
 
 def adaptive(
@@ -84,8 +84,8 @@ def adaptive(
     given = parameter_files.read(parameters)
     _, models = choose([], _several(model), given.values)
     options = validate(Replay, {"update": update, "pool": pool, "shards": shards}, "adaptive")
-    with _running("adaptive", dataset, out, spark, engine) as on:
-        folds = _folds(on, dataset, top, exclude_seen=False)
+    with _running("adaptive", dataset, out, spark, engine):
+        folds = _folds(dataset, top, exclude_seen=False)
         require_replayable(corpus := next(iter(folds.values())))
         _check(models.values(), folds.values())
         if shards and not models.keys() & ADAPTIVE.keys():
@@ -93,7 +93,7 @@ def adaptive(
         runs = [
             ModelRun(one, given.is_tuned(one, corpus.dataset), options) for one in models.values()
         ]
-        return _deliver(on, folds, runs, out, overwrite)
+        return _deliver(folds, runs, out, overwrite)
 
 
 def tune(
@@ -157,27 +157,21 @@ def _running(
     return running(paths, spark or getattr(dataset, "spark", None), engine, command)
 
 
-def _folds(
-    engine: Engine, dataset: Dataset | StrPath, top: int, exclude_seen: bool
-) -> dict[str, Corpus]:
+def _folds(dataset: Dataset | StrPath, top: int, exclude_seen: bool) -> dict[str, Corpus]:
     _require_between("top", top, 1, MAX_TOP)
-    folds = open_dataset(engine.storage, path_of(dataset), engine.spark).folds()
+    folds = open_dataset(current().storage, path_of(dataset), current().spark).folds()
     return {name: Corpus(fold, int(top), bool(exclude_seen)) for name, fold in folds.items()}
 
 
 def _deliver(
-    engine: Engine,
-    folds: dict[str, Corpus],
-    runs: list[ModelRun],
-    out: StrPath | None,
-    overwrite: bool,
+    folds: dict[str, Corpus], runs: list[ModelRun], out: StrPath | None, overwrite: bool
 ) -> Frames:
     if out is None:
         frames = {run.model.name: predict.keep(folds, run) for run in runs}
         return frames if len(runs) > 1 else frames[runs[0].model.name]
     inputs = [corpus.dataset.path for corpus in folds.values()]
     with staged_output(
-        engine.storage, fspath(out), "predictions", overwrite=overwrite, inputs=inputs
+        current().storage, fspath(out), "predictions", overwrite=overwrite, inputs=inputs
     ) as stage:
         work_beside(stage)
         predict.write(folds, runs, stage)

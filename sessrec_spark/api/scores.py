@@ -86,9 +86,8 @@ def score(
         with job("Storing the ranks"):
             scores = union([fold.scoring.lasting_scores() for fold in folds]).drop(col.MODEL)
     findings = [sentence for fold in folds for sentence in _findings(fold.diagnostics[0])]
-    findings += [
-        note.rstrip(".") for t in truths if t.info.kind == "truth" for note in t.info.notes
-    ]
+    plain_truths = [one.info for one in truths if one.info.kind == "truth"]
+    findings += [note.rstrip(".") for info in plain_truths for note in info.notes]
     if findings:
         warnings.warn("; ".join(findings), stacklevel=2)
     return scores

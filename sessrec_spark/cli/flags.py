@@ -64,19 +64,12 @@ def _flag(name: str, field: FieldInfo, is_per_model: bool) -> Parameter:
         metavar = "[NAME=]" + ("|".join(get_args(kind)) if get_origin(kind) is Literal else "TEXT")
     if field.default is True:
         flag += f"/--no-{flag[2:]}"
-    if (
-        not field.is_required()
-        and isinstance(field.default, str | int | float)
-        and kind is not bool
-    ):
+    if isinstance(field.default, str | int | float) and kind is not bool:
         text += f"  [default: {field.default}]"
     option = typer.Option(flag, metavar=metavar, help=text, case_sensitive=False)
-    return Parameter(
-        name,
-        Parameter.KEYWORD_ONLY,
-        default=Parameter.empty if field.is_required() else None,
-        annotation=Annotated[list[str] if metavar else kind, option],
-    )
+    annotation: Any = Annotated[list[str] if metavar else kind, option]
+    default = Parameter.empty if field.is_required() else None
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def as_flag(name: str, value: Value) -> str:

@@ -1,6 +1,6 @@
 """What each chart shows. `render.svg` draws it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from math import ceil, floor, log10
@@ -10,6 +10,8 @@ from typing import Literal, NamedTuple
 from sessrec_spark.reports.content import MetricRow
 from sessrec_spark.reports.metric_column import MetricColumn
 from sessrec_spark.reports.view import View
+
+ChartKind = Literal["lines", "bars", "intervals"]
 
 COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
@@ -33,12 +35,8 @@ class Point(NamedTuple):
 class Series:
     name: str
     style: int  # the same for one model in every chart
+    colour: str
     points: list[Point]
-    is_ours: bool
-
-    @property
-    def colour(self) -> str:
-        return "#000000" if self.is_ours else COLOURS[self.style % len(COLOURS)]
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class Chart:
     y_label: str
     x_ticks: dict[float, str]
     series: list[Series]
-    kind: Literal["lines", "bars", "intervals"] = "lines"
+    kind: ChartKind = "lines"
 
     def __bool__(self) -> bool:
         return bool(self.series)
@@ -101,17 +99,14 @@ def by_segment(view: View, segment: str) -> Chart:
         ticks = {at: group.rstrip("%").partition("-")[2] for at, group in ticks.items()}
     label = view.label(metric, view.k)
     title = f"{label} by {segment.replace('_', ' ')}"
-    if segment == "popularity":
-        return Chart(title, _SEGMENT_AXES[segment], label, ticks, series, "bars")
-    return Chart(title, _SEGMENT_AXES[segment], label, ticks, series)
+    kind: ChartKind = "bars" if segment == "popularity" else "lines"
+    return Chart(title, _SEGMENT_AXES[segment], label, ticks, series, kind)
 
 
 def trend(view: View) -> Chart:
     wanted = view.key_metrics[0], view.k
-    points = view.own(view.report.trend)
-    rows = [
-        (point.date.toordinal(), point) for point in points if (point.metric, point.k) == wanted
-    ]
+    points = [point for point in view.own(view.report.trend) if (point.metric, point.k) == wanted]
+    rows = [(point.date.toordinal(), point) for point in points]
     days = sorted({day for day, _ in rows})
     marked = range(days[0], days[-1] + 1, (days[-1] - days[0]) // 4 + 1) if days else []
     ticks: dict[float, str] = {day: str(date.fromordinal(day)) for day in marked}
@@ -149,19 +144,16 @@ def _series(view: View, rows: Iterable[tuple[float, MetricRow]]) -> list[Series]
 
 
 def _named(view: View, points: dict[str, list[Point]]) -> list[Series]:
-    layout, styles = view.layout, _all_models(view)
-    return [
-        Series(layout.name(model), styles.index(model), sorted(points[model]), model == layout.ours)
-        for model in view.shown
-        if points.get(model)
-    ]
-
-
-def _all_models(view: View) -> Sequence[str]:
-    """Those shown for any dataset."""
+    """Return a series for each shown model with points. A model looks alike on every dataset."""
     runs = {run for spread in view.report.spreads for run in spread.runs} - {*view.shown}
     models = dict.fromkeys(row.model for row in view.report.metrics if row.model not in runs)
-    return [model for _, members in view.layout.parts(list(models)) for model in members]
+    styles = [model for _, members in view.layout.parts(list(models)) for model in members]
+    series = []
+    for model in filter(points.get, view.shown):
+        style = styles.index(model)
+        colour = "#000000" if model == view.layout.ours else COLOURS[style % len(COLOURS)]
+        series.append(Series(view.layout.name(model), style, colour, sorted(points[model])))
+    return series
 
 
 def _scale(view: View) -> int:

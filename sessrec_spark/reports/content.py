@@ -24,7 +24,16 @@ class Scope(BaseModel):
         return self.dataset, self.fold
 
 
-class DatasetInfo(Scope):
+class InputRead(Scope):
+    """What was read: a model's predictions, a plain truth, or the log behind a dataset."""
+
+    files: int | None = None
+    rows: int | None = None
+    table_version: int | None = None  # of a Delta or Iceberg table
+    skipped_files: list[str] = []  # each with the rule that skips it
+
+
+class DatasetInfo(InputRead):
     kind: Literal["static", "stream", "truth"] = "static"
     path: str
     split_id: str | None = None
@@ -45,10 +54,6 @@ class DatasetInfo(Scope):
     fixed_negatives: bool = False  # the lists rank the user's own sample, not the whole catalog
     notes: list[str] = []  # warnings from its preparation, and of reading a plain truth
     checks: dict[str, str] = {}  # whether it is a fair test: each check's finding, as a sentence
-    files: int | None = None  # of a plain truth, or of the log that the dataset was made from
-    rows: int | None = None
-    table_version: int | None = None  # of a Delta or Iceberg table
-    skipped_files: list[str] = []  # each with the rule that skips it
 
 
 class MetricRow(Scope):
@@ -159,7 +164,7 @@ class ServedLists(BaseModel):
     unfollowed: int  # by any click that is a test target
 
 
-class Diagnostics(Scope):
+class Diagnostics(InputRead):
     """How one file of predictions was read, and everything irregular in it."""
 
     model: str
@@ -175,10 +180,6 @@ class Diagnostics(Scope):
     longest_list: int = 0
     lists_with_repeats: int = 0
     tied_targets: int = 0
-    files: int | None = None
-    rows: int | None = None
-    table_version: int | None = None  # of a Delta or Iceberg table
-    skipped_files: list[str] = []  # each with the rule that skips it
     seen_items_removed: int = 0  # under exclude_seen
     served: ServedLists | None = None
     parameters: dict[str, Any] = {}  # of a baseline that sessrec ran
@@ -208,7 +209,7 @@ class Provenance(BaseModel):
 
 
 class ReportContent(BaseModel):
-    """Every number and sentence of a report. `ReportContent` wraps it for users."""
+    """Every number and sentence of a report. `Report` wraps it for users."""
 
     format_version: int = FORMAT_VERSION
     average: Literal["example", "session"] = "example"

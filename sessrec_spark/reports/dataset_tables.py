@@ -47,9 +47,8 @@ def published(view: View) -> Grid:
 
 
 def other_metrics(view: View) -> Grid:
-    others = [
-        MetricColumn(view, name, view.k) for name in view.metrics if name not in view.main_metrics
-    ]
+    names = [name for name in view.metrics if name not in view.main_metrics]
+    others = [MetricColumn(view, name, view.k) for name in names]
     rows = [
         [Cell(view.layout.name(model)), *(column.cell(model, margin=True) for column in others)]
         for model in view.shown
@@ -126,9 +125,9 @@ def _bars(view: View, by_model: dict[str, SegmentRow]) -> list[Cell]:
     rows = [by_model.get(model) for model in view.shown]
     values = [row.value for row in rows if row]
     best = view.number(max(values)) if len(set(values)) > 1 else None
-    return [
-        Cell(text := view.number(row.value), int(text == best), "", view.margin(row), row.value)
-        if row
-        else ABSENT
-        for row in rows
-    ]
+
+    def bar(row: SegmentRow) -> Cell:
+        text = view.number(row.value)
+        return Cell(text, place=int(text == best), aside=view.margin(row), share=row.value)
+
+    return [bar(row) if row else ABSENT for row in rows]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.reports.content import DatasetInfo, Provenance, ReportContent
+from sessrec_spark.reports.content import DatasetInfo, InputRead, Provenance, ReportContent, Scope
 from sessrec_spark.reports.paper_layout import PaperLayout
 from sessrec_spark.reports.view import views
 
-_OF_THE_INPUT = ("files", "rows", "table_version", "skipped_files")
+_OF_THE_INPUT = InputRead.model_fields.keys() - Scope.model_fields.keys()
 # Reports of one split may differ in these, as when another release wrote one of them.
 _DESCRIPTIVE = {"path", "counts", "notes", "checks", "sampled", *_OF_THE_INPUT}
 

@@ -98,9 +98,8 @@ def _columns(report: ReportContent) -> list[MetricColumn]:
         if len(shown) > 1 and not view.info.convention:
             metrics = [metric for metric in metrics if not metric.endswith("ndcg")]
         ks = view.ks if len(shown) == 1 and not report.headline_k else [view.k]
-        columns += [
-            MetricColumn(view, name, k) for name in report.layout.metrics or metrics for k in ks
-        ]
+        metrics = report.layout.metrics or metrics
+        columns += [MetricColumn(view, metric, k) for metric in metrics for k in ks]
     return [column for column in columns if column.measured]
 
 
@@ -147,9 +146,8 @@ def _caption(report: ReportContent, columns: Sequence[MetricColumn], best: str) 
     if any(len(column.measured) + len(column.published) > 1 for column in columns):
         counted = ", published figures included" if is_quoted else ""
         yield f"The best of each column {best}{counted}."
-    by_dataset = [[c for c in columns if c.view is view] for view in _views(columns)]
-    for own in by_dataset:
-        yield from remarks.legend(own)
+    for view in _views(columns):
+        yield from remarks.legend([column for column in columns if column.view is view])
     if report.layout.ours and any(column.best_baseline for column in columns):
         yield (
             f"Improvement is that of {report.layout.name(report.layout.ours)} relative to the best "

@@ -78,9 +78,8 @@ def _items(view: View, found: Explanation, winner: str) -> Grid:
     sign = 1 if found.model_a == winner else -1
     items = sorted(found.items, key=lambda one: -sign * one.net_hits)
     rows = [words(one.item, count(one.examples), f"{sign * one.net_hits:+,}") for one in items]
-    note = (
-        f"Net hits are those of {view.layout.name(winner)} in the top {found.k}, less its rival's."
-    )
+    name = view.layout.name(winner)
+    note = f"Net hits are those of {name} in the top {found.k}, less its rival's."
     header = ["Target", "Examples", "Net hits"]
     return Grid("The items that carry the difference", header, rows, note=note)
 

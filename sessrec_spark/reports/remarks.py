@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from sessrec_spark.core.printable import counted
-from sessrec_spark.reports.content import DatasetInfo, Diagnostics, ReportContent
+from sessrec_spark.reports.content import DatasetInfo, Diagnostics, InputRead, ReportContent
 from sessrec_spark.reports.grid import paragraph
 from sessrec_spark.reports.metric_column import BETTER, WORSE, MetricColumn
 from sessrec_spark.reports.view import ALPHA, View, views
@@ -41,10 +41,8 @@ def meaning(view: View) -> str:
 def rules(info: DatasetInfo) -> Iterator[str]:
     """The choices that make these figures differ from others of the same name."""
     if info.convention:
-        yield (
-            f"MAP and NDCG follow the {info.convention} convention: "
-            f"{_CONVENTIONS[info.convention]}."
-        )
+        definitions = _CONVENTIONS[info.convention]
+        yield f"MAP and NDCG follow the {info.convention} convention: {definitions}."
     if info.exclude_seen:
         yield "Items seen in the prefix were excluded from every list."
     if info.fixed_negatives:
@@ -137,12 +135,10 @@ def diagnosis(view: View, found: Diagnostics) -> str:
         "targets in a tie": found.tied_targets,
     }
     facts += [f"{what}: {count:,}" for what, count in counts.items() if count]
-    facts += [
-        f"ties put {view.label(b.metric, b.k)} between {view.number(b.worst)} "
-        f"and {view.number(b.best)}"
-        for b in found.tie_bounds
-        if b.k == view.k and b.worst != b.best
-    ]
+    for ties in found.tie_bounds:
+        if ties.k == view.k and ties.worst != ties.best:
+            worst, best = view.number(ties.worst), view.number(ties.best)
+            facts.append(f"ties put {view.label(ties.metric, ties.k)} between {worst} and {best}")
     return "; ".join(facts) + "."
 
 
@@ -163,7 +159,7 @@ def _tabled(report: ReportContent) -> Iterator[tuple[View, str, Diagnostics]]:
                 yield view, view.layout.name(found.model), found
 
 
-def _read(found: DatasetInfo | Diagnostics) -> Iterator[str]:
+def _read(found: InputRead) -> Iterator[str]:
     if found.rows is not None:
         files = f" in {counted(found.files, 'file')}" if found.files else ""
         yield counted(found.rows, "row") + files

@@ -113,12 +113,11 @@ def open_report(path: str | PathLike[str], *, show_histories: bool = False) -> R
         content, location = read_report(storage, fspath(path)), storage.absolute(fspath(path))
         scores = join(location, SCORES)
         has_scores = storage.is_folder(location) and storage.is_folder(scores)
+    if show_histories:
+        content.provenance.settings.setdefault("show_histories", True)
     if "show_histories" not in content.provenance.settings:
-        if show_histories:
-            content.provenance.settings["show_histories"] = True
-        else:
-            for explanation in content.explanations:
-                explanation.cases = []
+        for explanation in content.explanations:
+            explanation.cases = []
     return Report(content, partial(_copy_folder, scores) if has_scores else None, [location])
 
 

@@ -82,10 +82,8 @@ class HadoopFiles:
 
 def _info(status: Any) -> fs.FileInfo:
     kind = fs.FileType.Directory if status.isDirectory() else fs.FileType.File
-    modified_ns = status.getModificationTime() * 10**6
-    return fs.FileInfo(
-        status.getPath().toString(), kind, mtime_ns=modified_ns, size=status.getLen()
-    )
+    path, modified_ns = status.getPath().toString(), status.getModificationTime() * 10**6
+    return fs.FileInfo(path, kind, mtime_ns=modified_ns, size=status.getLen())
 
 
 class _Stream(io.RawIOBase):

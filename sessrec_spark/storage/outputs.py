@@ -63,8 +63,8 @@ def staged_output(
         raise InputError(f"cannot write there: {error.strerror}", remedy, out) from error
     try:
         yield stage
-        receipt = {"kind": kind, "key": None, "files": file_sizes(storage, stage)}
-        storage.write_text(join(stage, RECEIPT), json.dumps(receipt))
+        receipt = Receipt(kind, file_sizes(storage, stage))
+        storage.write_text(join(stage, RECEIPT), json.dumps(asdict(receipt)))
         with _turn(storage, target) as turn:
             _require_replaceable(storage, out, kind, overwrite)  # another job may have come first
             turn.commit(stage) if turn else _swap(storage, stage, work, out)

@@ -137,9 +137,8 @@ class Night:
 
     def _record(self, report: Report | None, key: str | None) -> None:
         examples = {name: data.examples for name, data in self.datasets.items()}
-        metrics, segments = (
-            (report.content.metrics, report.content.segments) if report else ([], [])
-        )
+        metrics = report.content.metrics if report else []
+        segments = report.content.segments if report else []
         record = history.Record(passed=self._has_passed(), examples=examples, segments=segments)
         out = history.folder_of(self.plan.study.history, self.plan.day)
         self._make("History", out, key, partial(history.write, self.storage, out, metrics, record))

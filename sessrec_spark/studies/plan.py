@@ -22,11 +22,8 @@ from sessrec_spark.studies.gates.gate import Gate, require_dataset, require_figu
 from sessrec_spark.studies.gates.model_gates import NotWorseThanLastRun
 from sessrec_spark.studies.run_file import RunFile, has_date, settings_storage
 from sessrec_spark.studies.run_steps import (
-    AdaptiveStep,
-    BaselineStep,
     EvaluateStep,
-    ImportStep,
-    PrepareStep,
+    Function,
     RunStep,
     StepInput,
     TuneStep,
@@ -59,10 +56,6 @@ class Plan:
         """Return the inputs that no step makes."""
         given = {one.path: one for step in self.steps for one in step.inputs}
         return [one for one in given.values() if not any(step.makes(one) for step in self.steps)]
-
-    @property
-    def paths(self) -> list[str]:
-        return [*(given.path for given in self.inputs), self.study.out, self.study.history]
 
 
 def plan_study(run_file: RunFile, day: date) -> Plan:
@@ -130,7 +123,8 @@ def _add(plan: Plan, dataset: DatasetPlan) -> list[str]:
     if made and dataset.top < max(asked, default=0):
         raise InputError(f"lists of {dataset.top} are shorter than the largest k", "Raise `top`")
     inputs = _inputs(path, *chain(*(entry.path for entry in entries)), options.popular_items)
-    step = EvaluateStep(f"Evaluate {name}", join(home, REPORT), inputs, arguments, entries, gated)
+    out = join(home, REPORT)
+    step = EvaluateStep("evaluate", f"Evaluate {name}", out, inputs, arguments, entries, gated)
     plan.evaluations[name] = step
     return models
 
@@ -145,7 +139,7 @@ def _making(dataset: DatasetPlan, out: str) -> RunStep:
         protocol_for_import(name, changes, pickled=False)
         files = {"train": dataset.train, "test": dataset.test, "validation": dataset.validation}
         arguments: dict[str, Any] = {**files, "name": name, "settings": changes}
-        return ImportStep(f"Import {name}", out, _inputs(*files.values()), arguments)
+        return RunStep("import_split", f"Import {name}", out, _inputs(*files.values()), arguments)
     if isinstance(given := dataset.protocol, str):
         with settings_storage([given] if is_file(given) else []) as storage:
             protocol = load_protocol(storage, given, changes)
@@ -154,7 +148,7 @@ def _making(dataset: DatasetPlan, out: str) -> RunStep:
     prefix = CATALOG_PREFIX if protocol.reader.format == "table" else ""
     inputs = [StepInput(prefix + path.removeprefix(prefix), protocol) for path in dataset.raw]
     arguments = dataset.model_dump(include={"raw", *PrepareOptions.model_fields})
-    return PrepareStep(f"Prepare {name}", out, inputs, arguments | {"protocol": protocol})
+    return RunStep("prepare", f"Prepare {name}", out, inputs, arguments | {"protocol": protocol})
 
 
 def _model_steps(
@@ -164,21 +158,21 @@ def _model_steps(
     if "exclude_seen" in dataset.model_fields_set:
         exclude_seen = dataset.exclude_seen
 
-    def predicting(kind: type[RunStep], label: str, *files: str, **own: Any) -> tuple[str, RunStep]:
+    def predicting(function: Function, label: str, *files: str, **own: Any) -> tuple[str, RunStep]:
         description, out = f"Predict {dataset.name} with {label}", join(home, "predictions", label)
         arguments = {"dataset": path, "top": dataset.top, **own}
-        return label, kind(description, out, _inputs(path, *files), arguments)
+        return label, RunStep(function, description, out, _inputs(path, *files), arguments)
 
     static, adaptive = choose(dataset.baselines, dataset.adaptive, dataset.parameters)
     for name, fixed in static.items():
         own: dict[str, Any] = {"model": name, "exclude_seen": exclude_seen}
-        yield predicting(BaselineStep, name, **own, parameters=fixed.model_dump())
+        yield predicting("baseline", name, **own, parameters=fixed.model_dump())
     for name in choose(dataset.tuned, [], {})[0]:
         own, out = {"model": name, "exclude_seen": exclude_seen}, join(home, "tuning", name)
         search = {"dataset": path, "trials": dataset.trials, "seed": dataset.seed, **own}
-        yield None, TuneStep(f"Tune {name} on {dataset.name}", out, _inputs(path), search)
+        yield None, TuneStep("tune", f"Tune {name} on {dataset.name}", out, _inputs(path), search)
         best = join(out, "best.toml")
-        yield predicting(BaselineStep, f"{name}-tuned", best, **own, parameters=best)
+        yield predicting("baseline", f"{name}-tuned", best, **own, parameters=best)
     for name, model in adaptive.items():
         if isinstance(model, Plugin):
             model.load()
@@ -188,4 +182,4 @@ def _model_steps(
         own |= {"pool": dataset.pool, "shards": dataset.shards}
         for update in dataset.updates:
             label = name if dataset.stream and update == "event" else f"{name}-{update}"
-            yield predicting(AdaptiveStep, label, **own, update=update)
+            yield predicting("adaptive", label, **own, update=update)

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import count, takewhile
-from pathlib import Path
 from typing import Literal
 
 from pydantic_core import to_json
@@ -16,16 +15,14 @@ from sessrec_spark.readers.discovery.lake import find_lake_table
 from sessrec_spark.readers.discovery.listing import list_files
 from sessrec_spark.readers.input_summary import Skip
 from sessrec_spark.readers.logs.log_format import LogFormat
-from sessrec_spark.storage.files import CATALOG_PREFIX, Entry, Storage, scheme_of
+from sessrec_spark.storage.files import CATALOG_PREFIX, Storage
 from sessrec_spark.storage.outputs import read_receipt, recover, require_files, stamp
 from sessrec_spark.studies.run_steps import RunStep, StepInput
-
-Action = Literal["ran", "reused"]
 
 
 def make(
     storage: Storage, name: str, out: str, key: str | None, write: Callable[[], None]
-) -> Action:
+) -> Literal["ran", "reused"]:
     """Call `write`, unless `out` is current. A run replaces what a run wrote, and nothing else."""
     recover(storage, out)
     if is_current(storage, out, key):
@@ -44,7 +41,8 @@ def make(
 
 
 def step_key(storage: Storage, step: RunStep) -> str | None:
-    return key_of(storage, step, step.inputs) if step.is_reusable() else None
+    """Return the step's key, or None for a user's model class, whose changes cannot be seen."""
+    return None if ":" in step.arguments.get("model", "") else key_of(storage, step, step.inputs)
 
 
 def key_of(storage: Storage, settings: object, inputs: Iterable[StepInput]) -> str | None:
@@ -69,9 +67,8 @@ def is_current(storage: Storage, out: str, key: str | None) -> bool:
 def absent(storage: Storage, inputs: Iterable[StepInput]) -> list[str]:
     """Return the paths at which there is nothing. Any other fault is for the step to name."""
     files = [given for given in inputs if not given.path.startswith(CATALOG_PREFIX)]
-    return [
-        one.path for one in files if not (_has_files(storage, one.path) or _stamps(storage, one))
-    ]
+    empty = [given for given in files if not _has_files(storage, given.path)]
+    return [given.path for given in empty if not _stamps(storage, given)]
 
 
 def _has_files(storage: Storage, path: str) -> bool:
@@ -93,7 +90,9 @@ def _stamps(storage: Storage, given: StepInput) -> list[str]:
     except InputError:
         return []
     skipped = [path for path, rule in listing.skipped.items() if rule != Skip.MARKER]
-    return [*map(_stamp, listing.files), *map(storage.absolute, skipped)]
+    # A copy may keep the old size and modification time, but never the time of the last change.
+    files = [f"{f.location} {f.size} {f.modified_ms} {f.changed_ns}" for f in listing.files]
+    return [*files, *map(storage.absolute, skipped)]
 
 
 def _folds(storage: Storage, path: str) -> list[str]:
@@ -101,13 +100,6 @@ def _folds(storage: Storage, path: str) -> list[str]:
         return [path]
     numbered = (path.replace("{fold}", str(fold)) for fold in count())
     return list(takewhile(storage.entry, numbered)) or [path]
-
-
-def _stamp(file: Entry) -> str:
-    place = file.location.removeprefix("file:")
-    # A copy may keep the old size and modification time, but never the time of the last change.
-    changed = 0 if scheme_of(place) else Path(place).stat().st_ctime_ns
-    return f"{place} {file.size} {file.modified_ms} {changed}"
 
 
 @cache

@@ -56,9 +56,9 @@ def run(
         recording(outcome, None if dry_run else status),
     ):
         file = read_run_file(fspath(run_file), variables or {})
-        days = _days(date or outcome.date, until)
-        plans = [plan_study(file, day) for day in days]
-        paths = list(dict.fromkeys(path for plan in plans for path in plan.paths))
+        plans = [plan_study(file, day) for day in _days(date or outcome.date, until)]
+        paths = [given.path for plan in plans for given in plan.inputs]
+        paths += [path for plan in plans for path in (plan.study.out, plan.study.history)]
         if dry_run:
             with storage_for(paths) as storage:
                 for plan in plans:

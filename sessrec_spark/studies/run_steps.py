@@ -1,15 +1,16 @@
 """The steps of a run. Each is one call to the public API, and holds all that the call is told."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import sessrec_spark as sr
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.reports.report import Report, open_report
 from sessrec_spark.studies.study import PredictionsEntry
+
+Function = Literal["prepare", "import_split", "tune", "baseline", "adaptive", "evaluate"]
 
 
 @dataclass(frozen=True)
@@ -19,30 +20,19 @@ class StepInput:
 
 
 @dataclass(frozen=True)
-class RunStep(ABC):
+class RunStep:
+    function: Function
     description: str
     out: str
     inputs: Sequence[StepInput]
     arguments: dict[str, Any]  # of the call, apart from `out` and `overwrite`
 
-    @abstractmethod
-    def run(self) -> None: ...
-
-    def is_reusable(self) -> bool:
-        return True
+    def run(self) -> None:
+        """Call the function. It is looked up only now, since a dry run need not load Spark."""
+        getattr(sr, self.function)(**self.arguments, out=self.out, overwrite=True)
 
     def makes(self, given: StepInput) -> bool:
         return f"{given.path}/".startswith(f"{self.out}/")
-
-
-class PrepareStep(RunStep):
-    def run(self) -> None:
-        sr.prepare(**self.arguments, out=self.out, overwrite=True)
-
-
-class ImportStep(RunStep):
-    def run(self) -> None:
-        sr.import_split(**self.arguments, out=self.out, overwrite=True)
 
 
 class TuneStep(RunStep):
@@ -52,21 +42,7 @@ class TuneStep(RunStep):
         except InputError as error:
             if error.path != self.out:
                 raise
-            # The folder held another search, such as one on other data.
-            sr.tune(**self.arguments, out=self.out, overwrite=True)
-
-
-class BaselineStep(RunStep):
-    def run(self) -> None:
-        sr.baseline(**self.arguments, out=self.out, overwrite=True)
-
-
-class AdaptiveStep(RunStep):
-    def is_reusable(self) -> bool:
-        return ":" not in self.arguments["model"]  # a user's class or its imports may have changed
-
-    def run(self) -> None:
-        sr.adaptive(**self.arguments, out=self.out, overwrite=True)
+            super().run()  # the folder held another search, such as one on other data
 
 
 @dataclass(frozen=True)

@@ -54,10 +54,9 @@ class FailedRun(GateFailed):
 def failure(gates: Sequence[GateResult], report: Report | None) -> FailedRun:
     """Its first line tells bad data from a bad model."""
     failed = [gate for gate in gates if not gate.passed]
+    cause = next(_CAUSES[kind] for kind in _CAUSES if kind in {gate.kind for gate in failed})
     if all(gate.detail.startswith(NOTHING) for gate in failed):
         cause = "Nothing to compare with"
-    else:
-        cause = next(_CAUSES[kind] for kind in _CAUSES if kind in {gate.kind for gate in failed})
     reasons = "; ".join(f"{gate.description} ({gate.detail})" for gate in failed)
     lines = [f"{cause}: {len(failed)} of {len(gates)} gates failed: {reasons}"]
     lines += dict.fromkeys(sentence for gate in failed for sentence in gate.segments)

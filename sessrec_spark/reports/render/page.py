@@ -13,9 +13,8 @@ from sessrec_spark.reports.view import views
 
 
 def render(report: ReportContent) -> str:
-    return _template().render(
-        report=report, views=sorted(views(report), key=lambda view: view.is_fold)
-    )
+    folds_last = sorted(views(report), key=lambda view: view.is_fold)
+    return _template().render(report=report, views=folds_last)
 
 
 @cache

@@ -60,9 +60,8 @@ class Gate(Settings):
         scope = [own for name, own in models.items() if self.dataset in (None, name)]
         require_model(self.model, [model for own in scope for model in own], "the model")
         require_figure(self.metric, self.k, options)
-        if self.segment and self.segment not in (
-            known := [*options.by, *BUILT_IN_SEGMENTS, "goal"]
-        ):
+        known = [*options.by, *BUILT_IN_SEGMENTS, "goal"]
+        if self.segment and self.segment not in known:
             problem = f"there is no segment {self.segment!r} ({suggest(self.segment, known)})"
             raise InputError(problem, "Add a column of your own to evaluate.by")
         if self.segment and self.metric not in (main := [m.name for m in METRICS if m.is_main]):
@@ -109,9 +108,8 @@ class Gate(Settings):
 
     def _falls(self, view: View, past: Past) -> list[str]:
         """Describe the groups that fell most since the last run that passed, beyond chance."""
-        rows = self.segment_rows(view) or self.model_copy(update={"metric": "hr"}).segment_rows(
-            view
-        )
+        by_hit_rate = self.model_copy(update={"metric": "hr"})
+        rows = self.segment_rows(view) or by_hit_rate.segment_rows(view)
         day, before = past.segments(rows[0]) if rows else (None, {})
         pairs = [(before[r.segment, r.group], r) for r in rows if (r.segment, r.group) in before]
         fallen = [(old, now) for old, now in pairs if Shift.between(old, now, len(pairs)).is_fall]
@@ -143,10 +141,8 @@ class MetricGate(Gate):
 
     def finding(self, view: View, past: Past) -> Finding:
         if self.metric not in view.metrics:
-            return (
-                False,
-                f"{NOTHING}: {self.metric} is not computed for this kind of truth or lists",
-            )
+            lack = f"{self.metric} is not computed for this kind of truth or lists"
+            return False, f"{NOTHING}: {lack}"
         row = next(filter(self.names, view.own(view.report.metrics)), None)
         if row is None:
             lack = f"the predictions of {self.model} give no {self.metric}@{self.k}"

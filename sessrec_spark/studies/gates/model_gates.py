@@ -111,10 +111,8 @@ class NotWorseThan(MetricGate):
             if is_pair and (test.metric, test.k) == (self.metric, self.k):
                 lead = test.difference if test.model_a == self.model else -test.difference
                 if test.p_value is None:
-                    return (
-                        lead >= 0,
-                        f"{lead:+.4f}, untested (one session, or lists shorter than k)",
-                    )
+                    detail = f"{lead:+.4f}, untested (one session, or lists shorter than k)"
+                    return lead >= 0, detail
                 return lead >= 0 or test.p_value >= alpha, f"{lead:+.4f}, p = {test.p_value:.3g}"
         return False, f"{NOTHING}: the report has no such test against {self.not_worse_than}"
 
