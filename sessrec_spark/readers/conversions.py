@@ -5,7 +5,7 @@ Each function tries the whole column in one call, and goes value by value only i
 
 import re
 from contextlib import suppress
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ import pyarrow.compute as pc
 from sessrec_spark.core.columns import IdType
 from sessrec_spark.readers.records import as_text, content_of
 from sessrec_spark.readers.time_text import split_zones, to_timestamps
+
+if TYPE_CHECKING:
+    from sessrec_spark.readers.logs.log_format import LogFormat
 
 MICROS_PER_UNIT = {"epoch_s": 10**6, "epoch_ms": 10**3, "epoch_us": 1, "epoch_ns": 10**-3}
 EARLIEST_MICROS = -2_208_988_800 * 10**6  # 1900
@@ -27,19 +30,6 @@ _PLACEHOLDER = (
 )
 _NOBODY = r"[(<\[]?(none|unknown|anonymous|guest)[)>\]]?|[-?]+"  # these could name an item
 _NUMBER = r"^-?\d+(\.\d*)?([eE]\+?\d\d?)?$"
-
-
-class TimeSettings(Protocol):
-    """The fields of a `LogFormat` that say how its times are spelt."""
-
-    @property
-    def time_format(self) -> str: ...
-    @property
-    def time_zone(self) -> str: ...
-    @property
-    def repeated_hour(self) -> str: ...
-    @property
-    def year(self) -> int | None: ...
 
 
 def lacks_year(time_format: str) -> bool:
@@ -105,13 +95,13 @@ def to_micros(raw: pa.Array, per_unit: float) -> pa.Array:
     return _plausible(micros).cast(pa.int64())
 
 
-def to_times(raw: pa.Array, log: TimeSettings) -> pa.Array:
+def to_times(raw: pa.Array, log: "LogFormat") -> pa.Array:
     """Convert times to microseconds since 1970. One that could be either of two becomes null."""
     first, last = to_time_range(raw, log)
-    return first if first is last else _where(pc.equal(first, last), first)
+    return _where(pc.equal(first, last), first)
 
 
-def to_time_range(raw: pa.Array, log: TimeSettings) -> tuple[pa.Array, pa.Array]:
+def to_time_range(raw: pa.Array, log: "LogFormat") -> tuple[pa.Array, pa.Array]:
     """Return the first and last instant that each time can be. They differ in a repeated hour."""
     if log.time_format in MICROS_PER_UNIT and not pa.types.is_temporal(raw.type):
         micros = to_micros(raw, MICROS_PER_UNIT[log.time_format])
@@ -128,7 +118,7 @@ def to_time_range(raw: pa.Array, log: TimeSettings) -> tuple[pa.Array, pa.Array]
     return first, instants("latest")
 
 
-def _timestamps(raw: pa.Array, log: TimeSettings) -> list[tuple[pa.Array, str]]:
+def _timestamps(raw: pa.Array, log: "LogFormat") -> list[tuple[pa.Array, str]]:
     """Parse times into arrays that each hold some of the rows, with the zone of the local ones."""
     if pa.types.is_temporal(raw.type):
         return [(raw, log.time_zone)]
@@ -162,7 +152,7 @@ def _by_zone(local: pa.Array, zones: pa.Array) -> list[tuple[pa.Array, str]]:
     return parts
 
 
-def _by_pattern(text: pa.Array, pattern: str, log: TimeSettings) -> pa.Array:
+def _by_pattern(text: pa.Array, pattern: str, log: "LogFormat") -> pa.Array:
     values = text.to_pandas()
     if lacks_year(pattern):
         values, pattern = f"{log.year} " + values, f"%Y {pattern}"
@@ -184,6 +174,7 @@ def in_utc(times: pa.Array, zone: str, ambiguous: str = "earliest") -> pa.Array:
 
 
 def _plausible(micros: pa.Array) -> pa.Array:
+    """Replace the times outside the years 1900 to 2200 by null."""
     values = pc.fill_null(micros, 0).to_numpy()
     inside = (values >= EARLIEST_MICROS) & (values < LATEST_MICROS)
     return micros if np.all(inside) else _where(pa.array(inside), micros)

@@ -199,9 +199,7 @@ def usual_type(kind: pa.DataType) -> pa.DataType:
         return usual_type(kind.value_type)
     if hasattr(kind, "value_field"):
         return pa.list_(usual_type(kind.value_type))
-    if pa.types.is_large_string(kind) or pa.types.is_string_view(kind) or pa.types.is_decimal(kind):
-        return pa.string()
-    if kind == pa.uuid():
+    if kind in (pa.large_string(), pa.string_view(), pa.uuid()) or pa.types.is_decimal(kind):
         return pa.string()
     return {pa.float16(): pa.float32(), pa.large_binary(): pa.binary()}.get(kind, kind)
 

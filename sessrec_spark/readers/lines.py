@@ -54,12 +54,10 @@ class Lines:
             text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if text and not text.endswith(b"\n"):
             text += b"\n"
-        content, step = np.frombuffer(text, np.uint8), 2**18  # a step fits in the CPU's cache
-        starts = range(0, len(text), step)
-        ends = [np.flatnonzero(content[at : at + step] == ord("\n")) + at + 1 for at in starts]
-        offsets = np.concatenate([[0], *ends], dtype=np.int32)
+        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1
+        offsets = np.concatenate([[0], ends], dtype=np.int32)
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
-        return cls(pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers))
+        return cls(pa.Array.from_buffers(pa.binary(), len(ends), buffers))
 
     @property
     def offsets(self) -> np.ndarray:
@@ -132,12 +130,11 @@ def find_columns(names: Sequence[str], wanted: Wanted, path: str) -> dict[str, i
     """Where each wanted column is among `names`, under any of its spellings, if it is there."""
     plain, positions = list(map(plain_name, names)), {}
     for role, spellings in wanted.items():
-        for spelling in map(plain_name, spellings):
-            found = [at for at, name in enumerate(plain) if name == spelling]
-            if len(found) > 1:
-                twins = " and ".join(repr(names[at]) for at in found)
-                raise InputError(f"the columns {twins} have one name", "Rename one", path)
-            if found:
-                positions[role] = found[0]
-                break
+        spelling = next((one for one in map(plain_name, spellings) if one in plain), None)
+        found = [at for at, name in enumerate(plain) if name == spelling]
+        if len(found) > 1:
+            twins = " and ".join(repr(names[at]) for at in found)
+            raise InputError(f"the columns {twins} have one name", "Rename one", path)
+        if found:
+            positions[role] = found[0]
     return positions

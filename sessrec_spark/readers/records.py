@@ -13,15 +13,9 @@ from numpy.typing import NDArray
 from sessrec_spark.core.ragged import Integers, Mask
 
 Describe = Callable[[int], str]  # given a record's index
+Fault = tuple[Mask, Describe, str | Describe]  # the bad records, their problem and its remedy
 
 FILE_SHIFT = 44  # one number then grows in file order, with room for 2^19 files of 1 TB
-
-
-@dataclass(frozen=True)
-class Fault:
-    where: Mask
-    describe: Describe
-    remedy: str | Describe
 
 
 @dataclass
@@ -50,20 +44,19 @@ class Records:
 
     def reject(self, where: Mask, describe: Describe, remedy: str | Describe) -> None:
         if where.any():
-            self.faults.append(Fault(where, describe, remedy))
+            self.faults.append((where, describe, remedy))
 
     @property
     def is_bad(self) -> Mask:
         bad = np.zeros(len(self), bool)
-        for fault in self.faults:
-            bad |= fault.where
+        for where, _, _ in self.faults:
+            bad |= where
         return bad
 
     def explain(self, index: int) -> tuple[str, str]:
         """Return the first problem found in a bad record, and its remedy."""
-        fault = next(fault for fault in self.faults if fault.where[index])
-        remedy = fault.remedy if isinstance(fault.remedy, str) else fault.remedy(index)
-        return fault.describe(index), remedy
+        _, describe, remedy = next(fault for fault in self.faults if fault[0][index])
+        return describe(index), remedy if isinstance(remedy, str) else remedy(index)
 
 
 class RecordParser(ABC):
@@ -81,8 +74,6 @@ def content_of(cells: pa.Array) -> NDArray[np.uint8]:
 
 def as_text(raw: pa.Array) -> pa.Array:
     """Decode values as UTF-8. Those that fail become null: mending them could merge two ids."""
-    if raw.type == pa.binary() and content_of(raw).max(initial=0) < 128:
-        return raw.view(pa.string())  # far cheaper than checking value by value
     with suppress(pa.ArrowInvalid):
         return raw.cast(pa.string())
     decoded = ((value, value and value.decode(errors="replace")) for value in raw.to_pylist())

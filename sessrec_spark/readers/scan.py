@@ -102,8 +102,6 @@ def joined(chunks: Iterator[Chunk], layout: Callable[[int], object]) -> Iterator
 
 def _as_one(chunks: list[Chunk]) -> Chunk:
     first, parts = chunks[0], [chunk.content for chunk in chunks]
-    if len(chunks) == 1:
-        return first
     if isinstance(first.content, pa.Table):
         return replace(first, content=pa.concat_tables(parts))
     ended = (part if part.endswith(b"\n") else part + b"\n" for part in parts)

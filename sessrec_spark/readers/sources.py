@@ -23,6 +23,8 @@ from sessrec_spark.readers.lines import Lines
 from sessrec_spark.readers.records import FILE_SHIFT, RecordParser, Records
 from sessrec_spark.readers.scan import Chunk, PlannedScan, Scan, joined
 
+_MakeRows = Callable[[Chunk, Records], pa.Table]
+
 BAD_ROWS = pa.schema(
     {"file": pa.string(), "line": pa.int64()}
     | {"problem": pa.string(), "remedy": pa.string(), "text": pa.binary()}
@@ -61,9 +63,8 @@ class Source:
             require_short_lists(rows.columns, names[chunk.file])  # made of an example's rows
             return rows
 
-        return self._map(
-            checked, schema, joins_files=isinstance(self.scan, PlannedScan) and len(names) > 1
-        )
+        has_neighbours = isinstance(self.scan, PlannedScan) and len(names) > 1
+        return self._map(checked, schema, joins_files=has_neighbours)
 
     def account(self, rows: int, bad_rows: int) -> InputSummary:
         """Describe one whole read of so many records. Refuse if a file changed meanwhile."""
@@ -111,17 +112,10 @@ class Source:
             rows = []
             for at in bad[:limit]:
                 line, (problem, remedy) = int(records.line[at]), records.explain(at)
-                rows.append(
-                    {
-                        "file": names[chunk.file],
-                        "line": before[records.first_row] + line + 1 if before else None,
-                        "problem": problem,
-                        "remedy": remedy,
-                        "text": texts and texts[line],
-                        "label": records.label(at),
-                        "bad_in_chunk": len(bad),
-                    }
-                )
+                number = before[records.first_row] + line + 1 if before else None
+                place = {"file": names[chunk.file], "line": number, "label": records.label(at)}
+                fault = {"problem": problem, "remedy": remedy, "text": texts and texts[line]}
+                rows.append(place | fault | {"bad_in_chunk": len(bad)})
             return pa.Table.from_pylist(rows, _FAULTS)
 
         return self._map(describe, _FAULTS)
@@ -139,13 +133,7 @@ class Source:
             seen[first_row >> FILE_SHIFT] += lines
         return before
 
-    def _map(
-        self,
-        make: Callable[[Chunk, Records], pa.Table],
-        schema: pa.Schema,
-        *,
-        joins_files: bool = False,
-    ) -> DataFrame:
+    def _map(self, make: _MakeRows, schema: pa.Schema, *, joins_files: bool = False) -> DataFrame:
         parsers, days = self.parsers, self.listing.days
 
         def kernel(chunks: Iterator[Chunk]) -> Iterator[pa.Table]:

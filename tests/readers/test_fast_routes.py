@@ -18,6 +18,8 @@ from sessrec_spark.readers.records import as_text
 LOG = LogFormat(time_format="epoch_s", ids="integer")
 CSV = Delimited(",", 3, {"owner": 0, "item_id": 1, "time": 2}, (b"s,i,t",))
 JSON = JsonLines(LOG.wanted, nested="events")
+CLEAN_CSV = b"s,i,t\n1,20,1400000000\n2,21,1400000001\n"
+CLEAN_JSON = b'{"session_id":1,"events":[{"item_id":20,"time":1400000000}]}\n' * 2
 DAMAGE = [
     *(b"", b'"', b"\\", b",", b" ", b"\n", b"\r", b"\xff", b"\xef\xbb\xbf", b"s,i,t\n", b",,\n"),
     *(b"0", b"-", b".0", b"9" * 20, b"{", b"}", b"null", b'"Item_ID":3,', b"[" * 3000),
@@ -34,29 +36,31 @@ def outcome(records):
     return fields, records.line.tolist(), records.lines, records.is_bad.tolist()
 
 
-@pytest.mark.parametrize(
-    ("clean", "fast", "slow"),
-    [
-        (b"s,i,t\n1,20,1400000000\n2,21,1400000001\n", CSV._split_plain, CSV._split_any),
-        (
-            b'{"session_id":1,"events":[{"item_id":20,"time":1400000000}]}\n' * 2,
-            json_by_column,
-            JSON._by_line,
-        ),
-    ],
-    ids=["csv", "json"],
-)
-def test_both_routes_agree_on_damaged_text(clean, fast, slow):
-    rng, compared = random.Random(0), 0
+def damaged_copies(clean):
+    rng = random.Random(0)
     for _ in range(150):
         at = rng.randrange(len(clean))
-        text = clean[:at] + rng.choice(DAMAGE) + clean[at + rng.randrange(3) :]
-        records = slow(Lines.of(text))
-        if (quick := fast(text)) is not None:
-            assert outcome(quick) == outcome(records), text
+        yield clean[:at] + rng.choice(DAMAGE) + clean[at + rng.randrange(3) :]
+
+
+def test_both_json_routes_agree_on_damaged_text():
+    compared = 0
+    for text in damaged_copies(CLEAN_JSON):
+        if (quick := json_by_column(text)) is not None:
+            assert outcome(quick) == outcome(JSON._by_line(Lines.of(text))), text
             compared += 1
+    assert compared >= 10
+
+
+@pytest.mark.parametrize(
+    ("clean", "parse"),
+    [(CLEAN_CSV, CSV.parse), (CLEAN_JSON, lambda text: JSON._by_line(Lines.of(text)))],
+    ids=["csv", "json"],
+)
+def test_each_record_of_damaged_text_is_a_whole_click_or_a_bad_row(clean, parse):
+    for text in damaged_copies(clean):
+        records = parse(text)
         with suppress(InputError):
             clicks = to_clicks(records, LOG).filter(pc.field(FATE) == CLICK)
             assert len(clicks) + records.is_bad.sum() == len(records), text
             assert not any(column.null_count for column in clicks.columns), text
-    assert compared >= 10

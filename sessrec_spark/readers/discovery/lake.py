@@ -8,16 +8,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 from urllib.parse import quote
 
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
+
 from sessrec_spark.core.errors import InputError
+from sessrec_spark.engine.session import Engine
 from sessrec_spark.storage.files import Entry, Storage, join, name_of, scheme_of, spark_path
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
-    from sessrec_spark.engine.session import Engine
 
 LakeKind = Literal["delta", "iceberg"]
 
@@ -43,9 +42,7 @@ class LakeTable:
     modified_ms: int  # tells it from the same version of a table that was made anew
     metadata: str = ""  # the location of an Iceberg metadata file that has the snapshot
 
-    def read(self, engine: "Engine") -> "DataFrame":
-        from pyspark.errors import PySparkException
-
+    def read(self, engine: Engine) -> DataFrame:
         option = "versionAsOf" if self.kind == "delta" else "snapshot-id"
         reader = engine.spark.read.format(self.kind).option(option, str(self.version))
         location = self._readable_location(engine)
@@ -66,7 +63,7 @@ class LakeTable:
         engine.cleanup.enter_context(self._explaining_failures(data))
         return frame
 
-    def _readable_location(self, engine: "Engine") -> str:
+    def _readable_location(self, engine: Engine) -> str:
         """Return the path at which the engine finds this version of the table."""
         if engine.opens_any_lake_path:
             return self.metadata or self.location

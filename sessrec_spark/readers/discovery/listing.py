@@ -57,7 +57,7 @@ def list_files(
 
     A folder that is named for days outside `window`, in the time zone `zone`, is not listed.
     """
-    walk = _walked(storage, paths, DayRange.of(window, zone))
+    walk = _Walk(storage, paths, DayRange.of(window, zone))
     if not walk.listing.files:
         walk.listing.refuse_empty_files()
         problem = f"no folder is of a day {walk.days}"
@@ -67,7 +67,7 @@ def list_files(
         )
         raise EmptyWindow(problem, remedy, ", ".join(paths))
     while (wider := walk.days.widened(walk.partitions)) != walk.days:
-        walk = _walked(storage, paths, wider)
+        walk = _Walk(storage, paths, wider)
     listing, seen = walk.listing, set()
     for file in listing.files:
         if file.location in seen:
@@ -77,22 +77,17 @@ def list_files(
     return listing
 
 
-def _walked(storage: Storage, paths: Sequence[str], days: DayRange) -> "_Walk":
-    walk = _Walk(storage, days)
-    for path in paths:
-        walk.add(path)
-    return walk
-
-
-@dataclass
 class _Walk:
-    storage: Storage
-    days: DayRange
-    listing: Listing = field(default_factory=Listing)
-    committed: dict[str, int] | None = None  # sizes by path, while in a stream's folder
-    partitions: set[DayRange] = field(default_factory=set)  # of the files and the pruned folders
+    """One pass through `paths`, which lists their files and prunes the folders of other days."""
 
-    def add(self, path: str) -> None:
+    def __init__(self, storage: Storage, paths: Sequence[str], days: DayRange) -> None:
+        self.storage, self.days, self.listing = storage, days, Listing()
+        self.committed: dict[str, int] | None = None  # sizes by path, while in a stream's folder
+        self.partitions: set[DayRange] = set()  # of the files and the pruned folders
+        for path in paths:
+            self._add(path)
+
+    def _add(self, path: str) -> None:
         before = self._found()
         root, glob = self.storage.entry(path), list[str]()
         if root is None and (wildcard := _WILDCARD.search(path)):

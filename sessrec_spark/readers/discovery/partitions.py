@@ -32,10 +32,10 @@ class DayRange:
 
     @classmethod
     def of(cls, window: Window | None, zone: str) -> "DayRange":
+        earliest, latest = start_of(_FIRST_DAY, zone), start_of(_LAST_DAY, zone)
+
         def day(micros: int | None, otherwise: date) -> date:
-            if micros is None or not start_of(_FIRST_DAY, zone) < micros < start_of(
-                _LAST_DAY, zone
-            ):
+            if micros is None or not earliest < micros < latest:
                 return otherwise
             return datetime.fromtimestamp(micros // 10**6, ZoneInfo(zone)).date()
 
@@ -61,12 +61,9 @@ class DayRange:
 
     def cuts_daily(self, partitions: Collection["DayRange"]) -> bool:
         """Whether these days leave out earlier partitions, and begin where each day has one."""
-        second = self.first + timedelta(days=1)
+        eve, second = self.first - timedelta(days=1), self.first + timedelta(days=1)
         earlier = [one.last for one in partitions if one.last < self.first]
-        is_daily = (
-            DayRange(second, second) in partitions or self.first - timedelta(days=1) in earlier
-        )
-        return is_daily and bool(earlier)
+        return bool(earlier) and (eve in earlier or DayRange(second, second) in partitions)
 
 
 def days_of(folder: str) -> DayRange | None:

@@ -8,7 +8,7 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError, quoted
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.choice import is_orc
-from sessrec_spark.engine.session import Engine
+from sessrec_spark.engine.session import Engine, current
 from sessrec_spark.readers.conversions import MICROS_PER_UNIT
 from sessrec_spark.readers.discovery.lake import TITLES, find_lake_table
 from sessrec_spark.readers.discovery.listing import Listing, list_files
@@ -29,33 +29,28 @@ def open_table(
     engine: Engine, data: Any, name: str, wanted: Wanted, window: Window | None = None
 ) -> InputTable:
     """Open a truth or predictions, whose format is told from their content."""
-    found = open_input(engine, data, name, wanted, window, "UTC")
+    found = open_input(data, name, wanted, window, None)
     if isinstance(found, InputTable):
         return found
     return _open_files(engine, data if isinstance(data, str) else ", ".join(data), found, wanted)
 
 
 def open_input(
-    engine: Engine,
-    data: Any,
-    name: str,
-    wanted: Wanted,
-    window: Window | None,
-    zone: str,
-    log: LogFormat | None = None,
+    data: Any, name: str, wanted: Wanted, window: Window | None, log: LogFormat | None
 ) -> InputTable | Listing:
     """Open an input that is a table by itself, or else list its files.
 
     Args:
         data: A path, a list of paths, or a DataFrame or Arrow table that messages call `name`.
         wanted: The columns to look for.
-        window: Date partitions that lie outside these moments, in `zone`, are not read.
+        window: Date partitions that lie outside these moments are not read.
         log: How a log is stored. Without it, a table of a catalog or lake is recognised.
     """
     if not (isinstance(data, str | list) or (log and isinstance(data, tuple))):
         return open_object(data, name)
-    paths = [data] if isinstance(data, str) else data
-    path, kind = ", ".join(paths), log.format if log else None
+    engine, paths = current(), [data] if isinstance(data, str) else data
+    path = ", ".join(paths)
+    kind, zone = (log.format, log.time_zone) if log else (None, "UTC")
     is_in_catalog = kind == "table" or path.startswith(CATALOG_PREFIX)
     if (is_in_catalog or kind in TITLES) and len(paths) != 1:
         raise InputError("a log is one table, not several", "Join them in a view", path)

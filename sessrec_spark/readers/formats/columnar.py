@@ -1,6 +1,6 @@
 """Parquet or ORC files as one table, with the columns that their folders' names hold."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -45,7 +45,7 @@ class ColumnarTable(InputTable):
             typed, constants = self._fields(number, columns)
             parsers.append(WithConstants(typed, constants))
             read.append(typed.columns or footer.schema.names[:1])
-        scan = scan_rows(self.listing.files, self.footers, read, self.format.lower())
+        scan = _scan(self.listing.files, self.footers, read, self.format.lower())
         rows = sum(footer.rows for footer in self.footers)
         return Source(self.path, self.listing, scan, parsers, "row", stored_rows=rows)
 
@@ -87,18 +87,15 @@ def open_columnar(path: str, listing: Listing, kind: str) -> InputTable:
     for name in (name for values in listing.partitions for name in values):
         types.setdefault(spellings.get(plain_name(name), name), pa.string())
     held = {(*own, *values) for own, values in zip(leaves, listing.partitions, strict=True)}
-    uneven = frozenset(
-        name
-        for name in types
-        if len(stored.get(name, ())) > 1 or not all(name in names for names in held)
-    )
+    of_several_types = {name for name, found in stored.items() if len(found) > 1}
+    lacking = {name for names in held for name in types.keys() - names}
     return ColumnarTable(
         path,
         {"parquet": "Parquet", "orc": "ORC"}[kind],
         pa.schema(types),
         listing,
         is_numbered=kind == "parquet" and len(files) == 1,
-        uneven=uneven,
+        uneven=frozenset(of_several_types | lacking),
         footers=footers,
         leaves=leaves,
         stored=stored,
@@ -181,9 +178,7 @@ def _decoded_bytes(group: pq.RowGroupMetaData) -> int:
     return sum(max(column.total_uncompressed_size, 8 * column.num_values) for column in columns)
 
 
-def scan_rows(
-    files: Sequence[Entry], footers: Sequence[Footer], columns: Sequence[list[str]], kind: str
-) -> Scan:
+def _scan(files: list[Entry], footers: list[Footer], columns: list[list[str]], kind: str) -> Scan:
     """Scan each file's `columns`: by row groups, or with Spark's reader where only that can."""
     engine = current()
     if kind == "orc" or not all(engine.storage.is_direct(file.location) for file in files):

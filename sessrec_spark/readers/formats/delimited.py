@@ -22,6 +22,7 @@ SEPARATORS = (",", "\t", ";", "|", "::")
 SPACES = " "  # as a separator, any run of spaces and tabs
 
 _UNIT = "\x1f"  # stands in for a separator of several bytes
+_DOUBLED = '"(?:[^"]|"")*"'  # how RFC 4180 quotes a field
 _BACKSLASHED = r'"(?:[^"\\]|\\.)*"'  # how Spark quotes a field
 _MAY_BE_HEADER = re.compile(rb"[A-Za-z_][A-Za-z_]|[^\x00-\x7f]|^\D")
 _NUMPY_LIST = re.compile(rb"""\[\s*('[^']*'|[^\s,'"[\]]+)\s+[^\s,]""")
@@ -51,34 +52,10 @@ class Delimited(RecordParser):
         return sum(any(split_line(line, self.separator)) for line in self.preamble[:-1])
 
     def parse(self, text: bytes) -> Records:
-        text = re.sub(rb"\r?\n ", b" ", text) if self.is_wrapped else text
-        records = self._split_plain(text)
-        return self._split_any(Lines.of(text)) if records is None else records
-
-    def _split_plain(self, text: bytes) -> Records | None:
-        """Split a chunk that needs no mending: each line is a record, and has no quotes."""
-        if len(self.separator.encode()) > 1 or self.separator == SPACES or len(self.preamble) > 1:
-            return None
-        has_header = bool(self.preamble) and text.startswith(self.preamble[0] + b"\n")
-        start = len(self.preamble[0]) + 1 if has_header else 0
-        if b'"' in text or any(text.find(header, start) >= 0 for header in self.preamble):
-            return None
-        # Arrow refuses a line that spans three blocks, and so any that is too long.
-        cells = self._cells(pa.py_buffer(text).slice(start), self.separator, MAX_LINE_BYTES // 4)
-        if cells is None or not (fields := self._fields(cells)):
-            return None
-        if not pc.min(pc.binary_length(next(iter(fields.values())))).as_py():
-            return None  # the line may be blank
-        line = np.arange(has_header, has_header + len(cells))
-        return Records(fields, line, has_header + len(cells))
-
-    def _fields(self, cells: pa.Table) -> dict[str, pa.Array]:
-        return {role: _trimmed(ragged.whole(cells[str(at)])) for role, at in self.positions.items()}
-
-    def _split_any(self, lines: Lines) -> Records:
+        lines = Lines.of(re.sub(rb"\r?\n ", b" ", text) if self.is_wrapped else text)
         line = np.flatnonzero(~self._is_ignored(lines))
         kept = lines.values if len(line) == len(lines.values) else lines.values.take(line)
-        has_quotes = ord('"') in np.frombuffer(lines.content, np.uint8)
+        has_quotes = b'"' in text
         kept, delimiter, is_open = self._in_standard_form(kept, has_quotes)
         widths = np.where(is_open | lines.is_too_long[line], 0, self.width)
         cells = None if not widths.all() else self._cells(Lines(kept).content, delimiter)
@@ -89,15 +66,14 @@ class Delimited(RecordParser):
             cells = self._cells(Lines(kept.filter(fits)).content, delimiter)
             assert cells is not None
             cells = cells.take(pa.array(np.cumsum(fits) - 1, mask=~fits))
-        fields = self._fields(cells)
+        fields = {r: _trimmed(ragged.whole(cells[str(at)])) for r, at in self.positions.items()}
         if has_quotes and delimiter != self.separator:
             fields = {r: pc.replace_substring(v, _UNIT, self.separator) for r, v in fields.items()}
 
         def describe(at: int) -> str:
             found = f"{widths[at]} fields where {self.width} belong"
-            return (
-                f"{found if widths[at] else 'a quote is never closed'}: {quoted(lines[line[at]])}"
-            )
+            problem = found if widths[at] else "a quote is never closed"
+            return f"{problem}: {quoted(lines[line[at]])}"
 
         records = lines.records(fields, line)
         records.reject(widths != self.width, describe, _REMEDY)
@@ -125,27 +101,24 @@ class Delimited(RecordParser):
         elif len(delimiter.encode()) > 1:
             lines, delimiter = pc.replace_substring(lines, delimiter, _UNIT), _UNIT
         if has_quotes:
-            is_odd = ~ragged.as_mask(pc.match_substring_regex(lines, _standard_line(delimiter)))
+            standard = f"^{_line_of(_DOUBLED, delimiter)}\n$"
+            is_odd = ~ragged.as_mask(pc.match_substring_regex(lines, standard))
             mended = [_requoted(line, delimiter) for line in lines.filter(is_odd).to_pylist()]
             is_open[is_odd] = [line == b"\n" for line in mended]
             lines = pc.replace_with_mask(lines, pa.array(is_odd), pa.array(mended, pa.binary()))
         return lines, delimiter, is_open
 
-    def _cells(self, text: pa.Buffer, delimiter: str, block: int = 0) -> pa.Table | None:
+    def _cells(self, text: pa.Buffer, delimiter: str) -> pa.Table | None:
         """Return the wanted fields, or None if a line has another number of fields."""
         types = {str(at): pa.binary() for at in self.positions.values()}
         if not len(text):
             return pa.schema(types).empty_table()
         names = list(map(str, range(self.width)))
+        reads = pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text), column_names=names)
+        splits = pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False)
+        wanted = pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types))
         try:
-            return pyarrow.csv.read_csv(
-                text,
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=block or len(text), column_names=names
-                ),
-                pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types)),
-            )
+            return pyarrow.csv.read_csv(text, reads, splits, wanted)
         except pa.ArrowInvalid:
             return None
 
@@ -259,10 +232,6 @@ def _line_of(quoted_field: str, delimiter: str) -> str:
     mark = f"\\x{ord(delimiter):02x}" if delimiter.isascii() else delimiter
     field = f'(?:{quoted_field}|[^"{mark}]*)'
     return f"{field}(?:{mark}{field})*"
-
-
-def _standard_line(delimiter: str) -> str:
-    return "^" + _line_of('"(?:[^"]|"")*"', delimiter) + "\n$"
 
 
 def _with_doubled_quotes(field: re.Match[str]) -> str:

@@ -257,8 +257,7 @@ def _common_type(values: list[Any], depth: int) -> pa.DataType:
         keys = dict.fromkeys(key for value in values for key in value)
         return pa.struct({k: _common_type([v.get(k) for v in values], depth - 1) for k in keys})
     if kinds == {list}:
-        return pa.list_(
-            _common_type([inner for value in values for inner in value[:50]], depth - 1)
-        )
+        entries = [entry for value in values for entry in value[:50]]
+        return pa.list_(_common_type(entries, depth - 1))
     plain = {float: pa.float64(), int: pa.int64(), str: pa.string(), bool: pa.bool_()}
     return next((kind for python, kind in plain.items() if python in kinds), pa.null())

@@ -54,8 +54,15 @@ def to_clicks(
     if log.event_choice:
         fate[(fate == CLICK) & ~log.event_choice.matches(columns[EVENT])] = OTHER_EVENT
     is_needed = np.isin(fate, session_fates(log), kind="sort")
-    columns |= _typed_columns(records, log, is_needed, fate == CLICK)
-    shift = columns[SHIFT].to_numpy() * (is_needed & ~records.is_bad)
+    columns[col.OWNER] = _ids(records, col.OWNER, log.owner_type, is_needed, log)
+    columns[col.TIME], shift = _times(records, is_needed, log)
+    columns[col.ITEM_ID] = _ids(records, col.ITEM_ID, log.item_type, fate == CLICK, log)
+    columns[col.ROW] = records.line + records.first_row
+    if log.offset_ms:
+        offsets = columns[col.OFFSET] = conversions.to_micros(records.fields[col.OFFSET], 1000)
+        _reject_nulls(records, col.OFFSET, offsets, is_needed, "a number", "Correct it", log)
+    columns |= {KEPT + name: as_labels(records.fields[KEPT + name], ()) for name in log.keep}
+    shift = shift.to_numpy() * (is_needed & ~records.is_bad)
     if shifts is not None:
         _reject_unplaced(records, pa.table(columns), shift > 0, shifts)
     fate[records.is_bad] = BAD
@@ -95,22 +102,6 @@ def _reject_unplaced(
     )
 
 
-def _typed_columns(
-    records: Records, log: LogFormat, is_needed: Mask, is_click: Mask
-) -> dict[str, pa.Array]:
-    columns = {
-        col.OWNER: _ids(records, col.OWNER, log.owner_type, is_needed, log),
-        **_times(records, is_needed, log),
-        col.ITEM_ID: _ids(records, col.ITEM_ID, log.item_type, is_click, log),
-        col.ROW: records.line + records.first_row,
-    }
-    if log.offset_ms:
-        offsets = columns[col.OFFSET] = conversions.to_micros(records.fields[col.OFFSET], 1000)
-        _reject_nulls(records, col.OFFSET, offsets, is_needed, "a number", "Correct it", log)
-    kept = [KEPT + name for name in log.keep]
-    return columns | {role: as_labels(records.fields[role], ()) for role in kept}
-
-
 def _ids(records: Records, column: str, kind: col.IdType, needed: Mask, log: LogFormat) -> pa.Array:
     ids = conversions.to_ids(records.fields[column], kind, log.missing_words)
     if kind == "long":
@@ -125,10 +116,11 @@ def _ids(records: Records, column: str, kind: col.IdType, needed: Mask, log: Log
     return ids
 
 
-def _times(records: Records, needed: Mask, log: LogFormat) -> dict[str, pa.Array]:
+def _times(records: Records, needed: Mask, log: LogFormat) -> tuple[pa.Array, pa.Array]:
+    """Return each record's time, and how much later it is if the clocks showed it twice."""
     zeros = pa.array(np.zeros(len(records), np.int64))
     if not log.has_times:
-        return {col.TIME: zeros, SHIFT: zeros}
+        return zeros, zeros
     raw = records.fields[col.TIME]
     times, latest = conversions.to_time_range(raw, log)
     shift = zeros if latest is times else pc.subtract(latest, times).fill_null(0)
@@ -142,7 +134,7 @@ def _times(records: Records, needed: Mask, log: LogFormat) -> dict[str, pa.Array
     _reject_nulls(records, col.TIME, times, needed, expected, _time_remedy(raw, log), log)
     if log.whole_seconds:
         times = pc.floor_temporal(times.cast(pa.timestamp("us")), unit="second").cast(pa.int64())
-    return {col.TIME: times, SHIFT: shift}
+    return times, shift
 
 
 def _time_remedy(raw: pa.Array, log: LogFormat) -> Describe:

@@ -80,9 +80,8 @@ class LogFormat(Settings):
             strptime("", name)
         except (ValueError, re.error) as error:
             if "does not match" not in str(error):
-                raise ValueError(
-                    "use each of strptime's codes once, as in %Y-%m-%d %H:%M:%S"
-                ) from error
+                remedy = "use each of strptime's codes once, as in %Y-%m-%d %H:%M:%S"
+                raise ValueError(remedy) from error
         return name
 
     @model_validator(mode="after")

@@ -23,9 +23,7 @@ def recognised(log: LogFormat, head: Sequence[bytes], path: str) -> LogFormat:
         return log
     if header := find_header(head, log.wanted, path, _separators(log)):
         # Any other column may be the time, under a name that we do not know.
-        others = [
-            name for at, name in enumerate(header.names) if at not in header.positions.values()
-        ]
+        others = (one for at, one in enumerate(header.names) if at not in header.positions.values())
         is_untimed = col.TIME not in header.positions and set(map(plain_name, others)) <= {"rating"}
         return log.model_copy(update={"time": ()}) if is_untimed else log
     has_digits = [bool(re.search(rb"\d", line)) for line in head if line.strip()]
@@ -67,11 +65,8 @@ def layout(head: Sequence[bytes], log: LogFormat, wanted: Wanted, path: str) -> 
 def assumed_columns(head: Sequence[bytes], log: LogFormat, path: str) -> tuple[str, ...]:
     """Return the columns that a file without a header is taken to have, if that is a guess."""
     is_guess = bool(head) and log.untimed == "allow" and log.format == "csv"
-    return (
-        log.columns
-        if is_guess and not find_header(head, log.wanted, path, _separators(log))
-        else ()
-    )
+    is_headless = is_guess and not find_header(head, log.wanted, path, _separators(log))
+    return log.columns if is_headless else ()
 
 
 def _require_ratings(rows: Sequence[Sequence[str]], path: str) -> None:

@@ -88,9 +88,8 @@ def _use_nested(table: InputTable, log: LogFormat, role: str) -> str | None:
     """Return the remedy for a missing column that some list of records has, if one does."""
     for column in table.schema.names:
         if role in _find_inside(table, column, log):
-            return (
-                f"The records of {column} have it: use {setting('settings.reader.nested', column)}"
-            )
+            nested = setting("settings.reader.nested", column)
+            return f"The records of {column} have it: use {nested}"
     return None
 
 

@@ -29,7 +29,7 @@ def open_log(
 ) -> Log:
     """Open a list of paths, or a table. Partitions outside `window` are not read."""
     paths = [raw] if isinstance(raw, str) else raw
-    found = open_input(engine, paths, "the log", log.wanted, window, log.time_zone, log)
+    found = open_input(paths, "the log", log.wanted, window, log)
     if isinstance(found, InputTable):
         is_named = isinstance(paths, list | tuple)  # a table of a catalog or lake
         return open_typed_log(found, log, day_column(found) if is_named else None)
@@ -45,15 +45,14 @@ def _open_text(engine: Engine, path: str, listing: Listing, log: LogFormat) -> L
     for head, file, values in zip(heads, listing.files, listing.partitions, strict=True):
         in_folders = _in_folders(values, head, log, file.path)
         wanted = {role: names for role, names in log.wanted.items() if role not in in_folders}
-        parser: RecordParser = (
-            JsonLines(wanted, log.nested) if log.format == "jsonl" else Sequences()
-        )
+        parser: RecordParser = Sequences()
         if log.format == "csv":
             parser = delimited = layout(head, log, wanted, file.path)
             title_lines += delimited.title_lines
             header = delimited.preamble[-1:]
             column_names += split_line(header[0], delimited.separator) if header else log.columns
         elif log.format == "jsonl":
+            parser = JsonLines(wanted, log.nested)
             column_names += key_names(head, log.nested)
         column_names += values
         parsers.append(WithConstants(parser, in_folders))
