@@ -225,9 +225,9 @@ def test_a_table_s_folders_outside_the_window_are_not_opened(engine, write, tmp_
     write("date=2026-03-08/a", b"cut")
     for day in (9, 10):
         write(f"date=2026-03-{day:02}/a", clicks(day))
-    late_on_the_8th_in_utc = 1_773_012_600 * 10**6
+    start_of_the_9th = 1_773_014_400 * 10**6
 
-    table = open_table(engine, str(tmp_path), "t", {}, (late_on_the_8th_in_utc, None), "Asia/Tokyo")
+    table = open_table(engine, str(tmp_path), "t", {}, (start_of_the_9th, None))
 
     assert len(table.listing.files) == 2
     assert table.listing.pruned == [f"{tmp_path}/date=2026-03-08"]
