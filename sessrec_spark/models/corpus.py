@@ -62,9 +62,8 @@ class Corpus:
     @cached_property
     def prefixes(self) -> DataFrame:
         """EXAMPLE_ID and PREFIX, with TIME 0."""
-        return self.examples.select(
-            col.EXAMPLE_ID, col.PREFIX, F.lit(0).cast("long").alias(col.TIME)
-        )
+        no_time = F.lit(0).cast("long").alias(col.TIME)
+        return self.examples.select(col.EXAMPLE_ID, col.PREFIX, no_time)
 
     @cached_property
     def timed_prefixes(self) -> DataFrame:

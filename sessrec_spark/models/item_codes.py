@@ -88,10 +88,3 @@ def best_of_each(owner: Integers, item: Integers, score: NDArray[Any], limit: in
     """The places of each owner's best entries, by owner, then score, then item."""
     order = np.lexsort((item, -score, owner))
     return order[ragged.positions(ragged.run_sizes(ragged.changes(owner[order]))) < limit]
-
-
-def add_up(keys: Integers, weights: Integers) -> tuple[Integers, Integers]:
-    """The distinct keys in order, and each one's total weight."""
-    order = np.argsort(keys)
-    starts = np.flatnonzero(ragged.changes(keys[order]))
-    return keys[order[starts]], np.add.reduceat(weights[order], starts)

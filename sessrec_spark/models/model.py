@@ -50,8 +50,9 @@ class Model(Settings):
         return corpus.recommend(self.fit(corpus))
 
     def check(self, corpus: "Corpus") -> Iterator[str]:
-        """Before any work: refuse a dataset that it cannot take, and yield what to warn of."""
-        yield from ()
+        """Refuse a dataset that the model cannot take, and yield warnings, before any work."""
+        if "time_decay_days" in type(self).model_fields and not corpus.has_times:
+            yield f"The dataset has no times, so {self.name}'s time_decay_days has no effect."
 
 
 class CountingModel(Model):

@@ -104,10 +104,9 @@ def tune(corpus: Corpus, start: Model, trials: int, seed: int, out: str, overwri
         search = _resumed(storage, out, search, trials)
     for number in range(len(search.trials), trials):
         replaces = overwrite or number > 0
+        inputs = [corpus.dataset.path]
         with (
-            staged_output(
-                storage, out, "tuning", overwrite=replaces, inputs=[corpus.dataset.path]
-            ) as stage,
+            staged_output(storage, out, "tuning", overwrite=replaces, inputs=inputs) as stage,
             running(),  # what a trial stores and sends to the tasks is removed when it ends
             job(f"Trial {number + 1} of {trials} of {start.name}"),
         ):

@@ -147,16 +147,13 @@ def _without_padding(lists: DataFrame) -> DataFrame:
     is_item = F.transform(col.ITEMS, lambda item: ~item.eqNullSafe(PADDING))
     last_item = F.array_position(F.reverse(is_item), True)
     length = F.when(last_item > 0, F.size(col.ITEMS) - last_item + 1).otherwise(0).cast("int")
-    cut = {col.ITEMS: F.transform(col.ITEMS, lambda item: F.when(item != PADDING, item))}
-    if col.SCORES in lists.columns:
-        cut[col.SCORES] = F.col(col.SCORES)
     is_padded = F.array_contains(col.ITEMS, PADDING)
-    return lists.withColumns(
-        {
-            name: F.when(is_padded, F.slice(values, 1, length)).otherwise(F.col(name))
-            for name, values in cut.items()
-        }
-    )
+    emptied = F.transform(col.ITEMS, lambda item: F.when(item != PADDING, item))
+    cut = {col.ITEMS: F.when(is_padded, F.slice(emptied, 1, length)).otherwise(F.col(col.ITEMS))}
+    if col.SCORES in lists.columns:
+        scores = F.col(col.SCORES)
+        cut[col.SCORES] = F.when(is_padded, F.slice(scores, 1, length)).otherwise(scores)
+    return lists.withColumns(cut)
 
 
 def _has_every_item_twice(items: Column) -> Column:

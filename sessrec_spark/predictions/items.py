@@ -1,6 +1,5 @@
 """How predictions may name items: by the log's own ids, or by the protocol's numbers."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -14,7 +13,6 @@ from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.metrics.ranks import PADDING
-from sessrec_spark.predictions.ordering import TieOrder
 
 SAY_IDS = (
     f"Add {setting('ids', 'raw')} for the log's own ids, index1 for the protocol's numbers, "
@@ -27,6 +25,7 @@ class ItemNaming:
     """Without a catalog, the truth's targets are taken to be the numbers from 1."""
 
     ids: str  # raw, index0 or index1
+    has_tie_rule: ClassVar[bool] = False  # if not, the lower id as named wins a tie
     ties_descend: ClassVar[bool] = False  # whether the id that comes last as text wins a tie
 
     def named(self, raw: pa.Array) -> pa.Array:
@@ -36,9 +35,9 @@ class ItemNaming:
     def raw(self, named: pa.Array) -> pa.Array:
         return pc.add(named, 1) if self.ids == "index0" else named
 
-    @property
-    def tie_order(self) -> TieOrder | None:
-        return None
+    def tie_order(self, named: pa.Array) -> pa.Array:
+        """Return a value for each item. Among equal scores, the item with the lowest wins."""
+        return self.raw(named)
 
     @property
     def has_padding(self) -> bool:
@@ -65,9 +64,8 @@ class RawItems(ItemNaming):
 
     @property
     def candidates(self) -> tuple[pa.Array, Integers]:
-        return self.named(ragged.whole(self.catalog[col.ITEM_ID])), self.catalog[
-            col.SUPPORT
-        ].to_numpy()
+        items = self.named(ragged.whole(self.catalog[col.ITEM_ID]))
+        return items, self.catalog[col.SUPPORT].to_numpy()
 
     def columns_of(self, width: int, path: str) -> Integers:
         items = np.sort(self.catalog[col.ITEM_ID].to_numpy())
@@ -76,9 +74,8 @@ class RawItems(ItemNaming):
         return items
 
     def _wrong_width(self, width: int, expected: str, path: str) -> InputError:
-        problem = (
-            f"it has {width:,} columns of scores, where {setting('ids', self.ids)} needs {expected}"
-        )
+        ids = setting("ids", self.ids)
+        problem = f"it has {width:,} columns of scores, where {ids} needs {expected}"
         remedy = (
             "Use index0 for a column per item, and index1 if column 0 is the padding's; "
             "of a top-k, save the items and not their scores"
@@ -89,19 +86,15 @@ class RawItems(ItemNaming):
 @dataclass(frozen=True)
 class NumberedItems(RawItems):
     numbering: pa.Array  # the raw ids by number: the catalog, and then the test's other items
+    has_tie_rule = True
 
     def named(self, raw: pa.Array) -> pa.Array:
         return pc.add(pc.index_in(raw, self.numbering).cast(pa.int64()), self._first).fill_null(-2)
 
     def raw(self, named: pa.Array) -> pa.Array:
         places = named.to_numpy() - self._first
-        return self.numbering.take(
-            pa.array(places, mask=(places < 0) | (places >= len(self.numbering)))
-        )
-
-    @property
-    def tie_order(self) -> Callable[[pa.Array], pa.Array]:
-        return self.raw
+        is_unknown = (places < 0) | (places >= len(self.numbering))
+        return self.numbering.take(pa.array(places, mask=is_unknown))
 
     def columns_of(self, width: int, path: str) -> Integers:
         if width - self._first not in (len(self.catalog), len(self.numbering)):
@@ -114,15 +107,12 @@ class NumberedItems(RawItems):
 class TrecItems(ItemNaming):
     """The items of TREC's qrels. trec_eval gives a tie to the id that comes last as text."""
 
+    has_tie_rule = True
     ties_descend = True
 
-    @property
-    def tie_order(self) -> TieOrder:
-        return self._descending
+    def tie_order(self, named: pa.Array) -> pa.Array:
+        return pc.rank(self.raw(named).cast(pa.string()), "descending", tiebreaker="dense")
 
     def columns_of(self, width: int, path: str) -> Integers:
         columns = super().columns_of(width, path)
-        return columns[np.argsort(self._descending(pa.array(columns)))]
-
-    def _descending(self, named: pa.Array) -> pa.Array:
-        return pc.rank(self.raw(named).cast(pa.string()), "descending", tiebreaker="dense")
+        return columns[np.argsort(self.tie_order(pa.array(columns)))]

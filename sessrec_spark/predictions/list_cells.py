@@ -44,7 +44,12 @@ _NULLS = ("None", "null", "NULL", "nan", "NaN", "NA", "<NA>")
 def split_cells(
     records: Records, raw: pa.Array, separator: str | None, *, numbers: bool
 ) -> pa.Array:
-    """Read delimited strings, or list literals as Python, NumPy, JSON, Postgres or R does."""
+    """Read delimited strings, or list literals as Python, NumPy, JSON, Postgres or R writes them.
+
+    Cells that already are lists are returned as they are.
+    """
+    if pa.types.is_list(raw.type):
+        return raw
     cells = read_text(records, raw)
     text = pc.utf8_trim_whitespace(cells)
     if numbers and separator is None and not _holds(text, b"[](){},;|'\"."):
@@ -56,10 +61,10 @@ def split_cells(
     inner = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(text, 1, -1))
     inside = pc.if_else(is_literal, pc.utf8_rtrim(inner, ", "), text)
     if numbers:
-        between = _escaped(separator) if separator else r"\s*[,;|]\s*|\s+"
+        between = re.escape(separator) if separator else r"\s*[,;|]\s*|\s+"
         parts = pc.split_pattern_regex(pc.replace_substring_regex(inside, "['\"]", ""), between)
     else:
-        plain = pc.split_pattern_regex(inside, rf"\s*{_escaped(separator or ' ')}\s*")
+        plain = pc.split_pattern_regex(inside, rf"\s*{re.escape(separator or ' ')}\s*")
         literals = map(_text_literal, pc.if_else(is_literal, inside, None).to_pylist())
         parts = pc.if_else(is_literal, pa.array(literals, plain.type, size=len(plain)), plain)
     parts = _without_blanks(parts, inside)
@@ -145,7 +150,3 @@ def _holds(text: pa.Array, characters: bytes) -> bool:
     """Whether any may be in any value: a scan of their buffer, not a test of each."""
     content = bytes(text.buffers()[2] or b"")
     return any(character in content for character in characters)
-
-
-def _escaped(separator: str) -> str:
-    return "".join(f"\\x{{{ord(character):x}}}" for character in separator)

@@ -1,7 +1,6 @@
 """A keyless matrix, of top items or of every item's score, read a chunk at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +17,10 @@ MAGIC = b"\x93NUMPY"
 _CELLS_AT_ONCE = 4_000_000
 
 
-@dataclass(frozen=True)
 class Matrix:
-    path: str
-    load: Callable[[], NDArray[Any]]
-    rows: int
-    width: int
-    dtype: np.dtype[Any]
+    """A 2-D array that `load` returns. It is checked at once, and loaded again for each chunk."""
 
-    @classmethod
-    def of(cls, path: str, load: Callable[[], NDArray[Any]]) -> "Matrix":
+    def __init__(self, path: str, load: Callable[[], NDArray[Any]]) -> None:
         remedy = "Give a 2-D array of numbers or text, with a row for each example"
         try:
             values = load()
@@ -36,12 +29,13 @@ class Matrix:
             raise InputError(problem, f"{remedy}; save text with .astype(str)", path) from error
         if values.ndim != 2 or not values.size or values.dtype.kind not in "iufU":
             raise InputError(f"it is {values.dtype} of shape {values.shape}", remedy, path)
-        return cls(path, load, len(values), values.shape[1], values.dtype)
+        self.path, self.load, self.dtype = path, load, values.dtype
+        self.rows, self.width = values.shape
 
     @classmethod
     def open(cls, path: str, file: Path) -> "Matrix":
         # Mapped anew for each chunk, so that the pages already read leave this process.
-        return cls.of(path, lambda: np.load(file, mmap_mode="r"))
+        return cls(path, lambda: np.load(file, mmap_mode="r"))
 
     def chunks(self) -> Iterator[tuple[int, NDArray[Any]]]:
         step = max(_CELLS_AT_ONCE // self.width, 1)

@@ -31,9 +31,7 @@ class FlatLists:
     ) -> "FlatLists":
         flat_scores = None if scores is None else ragged.flat(scores).to_numpy()
         flat = ragged.flat(items)
-        if flat.null_count:
-            flat = flat.fill_null(_empty_entry(flat.type))
-        return cls(flat, ragged.lengths(items), flat_scores)
+        return cls(flat.fill_null(_empty_entry(flat.type)), ragged.lengths(items), flat_scores)
 
     @lazy
     def is_empty(self) -> Mask:
@@ -48,9 +46,8 @@ class FlatLists:
         items_so_far = np.cumsum(is_item)
         items_in_all = np.repeat(items_so_far[self.starts[1:].clip(1) - 1], self.sizes)
         items = pa.array(np.where(is_item, numbers, _EMPTY_NUMBER))
-        return FlatLists(items, self.sizes, self.scores).keep(
-            is_item | (items_so_far < items_in_all)
-        )
+        is_kept = is_item | (items_so_far < items_in_all)
+        return FlatLists(items, self.sizes, self.scores).keep(is_kept)
 
     @lazy
     def starts(self) -> Integers:
@@ -83,10 +80,8 @@ class FlatLists:
         is_tied = follows & (scores == np.roll(scores, 1))
         tied = np.flatnonzero(is_tied | np.roll(is_tied, -1))
         ids = self.items.take(order[tied])
-        keys = pa.table(
-            {"tie": np.cumsum(~is_tied)[tied], "id": tie_order(ids) if tie_order else ids}
-        )
-        by_id = pc.sort_indices(keys, [("tie", "ascending"), ("id", "ascending")])
+        keys = {"tie": np.cumsum(~is_tied)[tied], "id": tie_order(ids) if tie_order else ids}
+        by_id = pc.sort_indices(pa.table(keys), [("tie", "ascending"), ("id", "ascending")])
         order[tied] = order[tied][by_id.to_numpy()]
         return FlatLists(self.items.take(order), self.sizes, scores)
 

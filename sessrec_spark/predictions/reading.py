@@ -162,7 +162,7 @@ class PredictionSource:
         `items` is `truth.items(ids)`. Nothing is read until the frame is used. After one use, call
         `first_fault` if a row has `is_bad`, and else `source.account(sum of rows, 0)`.
         """
-        layout, ties = self.reader.layout, items if items.tie_order else None
+        layout, ties = self.reader.layout, items if items.has_tie_rule else None
         padded = layout.kind == "long" and items.has_padding
         rows = self._read(ties, padded=padded)
         if not layout.is_long:
@@ -214,12 +214,8 @@ def recognise(
     split_id = expected.split_id if roles.has(col.SPLIT_ID) else None
     if split_id:
         columns[col.SPLIT_ID] = roles.found[col.SPLIT_ID]
-    labels = {
-        plain_name(name): role
-        for name in by
-        for role in models
-        if plain_name(role) == plain_name(name)
-    }
+    role_of = {plain_name(role): role for role in models}
+    labels = {name: role_of[name] for name in map(plain_name, by) if name in role_of}
     others = {role: name for role, name in models.items() if role not in labels.values()}
     return PredictionSource(
         table.select(columns),
@@ -267,6 +263,5 @@ def _notes(table: InputTable, layout: PredictionLayout) -> tuple[str, ...]:
     if is_alike or given == pa.null() or table.is_text:
         return ()
     theirs = "integers" if layout.kind == "long" else "text"
-    return (
-        f"Its ids are of type {given} and the truth's are {theirs}; each was converted exactly.",
-    )
+    note = f"Its ids are of type {given} and the truth's are {theirs}; each was converted exactly."
+    return (note,)

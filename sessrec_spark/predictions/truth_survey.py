@@ -136,7 +136,7 @@ def _marks(records: Records) -> pa.Table:
     """Sum each column up in a few marks: "text" for ids, and "yes", "no" or others if unused."""
     rows = []
     for role, cells in records.fields.items():
-        if role == col.TARGETS and not pa.types.is_list(cells.type):
+        if role == col.TARGETS:
             cells = list_cells.split_cells(records, cells, None, numbers=True)
         cells = cells.flatten() if pa.types.is_list(cells.type) else cells
         if role in ID_ROLES:

@@ -137,7 +137,7 @@ def read_truth(
         TruthSchema(types, split_id),
         is_long,
         table.separator,
-        _separators(table, found, types[col.TARGET]),
+        _separators(table, found) if types[col.TARGET] == "string" else {},
         list(groups),
         {role: flags[name] for role, name in flag_columns.items()},
     )
@@ -183,7 +183,7 @@ def _reject_rival(
         others = _id_lists(records, _RIVAL, kind, None)
         sizes = values.sizes_of(others)
         is_same = pc.equal(others.flatten(), targets.take(ragged.owners(sizes)))
-        differs = (ragged.count_each(~ragged.as_mask(is_same), sizes) > 0) | (sizes == 0)
+        differs = values.in_rows(~ragged.as_mask(is_same), others) | (sizes == 0)
         remedy = f"Add {setting('targets', 'many')} to use {rival}, or drop that column"
     else:
         differs = ~ragged.as_mask(pc.equal(values.read_ids(records, rival, raw, kind), targets))
@@ -193,27 +193,21 @@ def _reject_rival(
 
 def _needed(table: InputTable, names: Sequence[str], asker: str) -> dict[str, str]:
     found = table.find({name: [name] for name in names})
-    for name in names:
-        if name not in found:
-            problem = (
-                f"{asker} needs a column {name}, and the truth has {', '.join(table.schema.names)}"
-            )
-            raise InputError(problem, "Add that column, or correct the setting", table.path)
+    if absent := [name for name in names if name not in found]:
+        columns = ", ".join(table.schema.names)
+        problem = f"{asker} needs a column {absent[0]}, and the truth has {columns}"
+        raise InputError(problem, "Add that column, or correct the setting", table.path)
     return found
 
 
-def _separators(table: InputTable, found: dict[str, str], kind: col.IdType) -> dict[str, str]:
-    cells = {role: found[role] for role in (col.TARGETS, col.PREFIX) if role in found}
-    text = {role: name for role, name in cells.items() if values.is_text(table.type_of(name))}
-    return {
-        role: list_cells.find_separator(table, n) for role, n in text.items() if kind == "string"
-    }
+def _separators(table: InputTable, found: dict[str, str]) -> dict[str, str]:
+    roles = [role for role in (col.TARGETS, col.PREFIX) if role in found]
+    in_text = [role for role in roles if values.is_text(table.type_of(found[role]))]
+    return {role: list_cells.find_separator(table, found[role]) for role in in_text}
 
 
 def _id_lists(records: Records, role: str, kind: col.IdType, separator: str | None) -> pa.Array:
-    raw = records.fields[role]
-    if not pa.types.is_list(raw.type):
-        raw = list_cells.split_cells(records, raw, separator, numbers=kind == "long")
+    raw = list_cells.split_cells(records, records.fields[role], separator, numbers=kind == "long")
     remedy = "Fill it in, or write an empty list"
     records.reject(ragged.as_mask(raw.is_null()), lambda _: f"{role} is missing", remedy)
     return values.read_id_lists(records, role, raw, kind)
@@ -223,14 +217,12 @@ def _gains(records: Records, targets: pa.Array, is_long: bool, separator: str) -
     raw = records.fields[RELEVANCE]
     if is_long:
         raw = values.renest(raw, targets)
-    elif not pa.types.is_list(raw.type):
-        raw = list_cells.split_cells(records, raw, None, numbers=True)
+    raw = list_cells.split_cells(records, raw, None, numbers=True)
     is_uneven = values.sizes_of(raw) != values.sizes_of(targets)
     records.reject(is_uneven, lambda _: "there is not one relevance per target", "Correct the row")
     gains = values.read_scores(records, raw, separator)
-    is_infinite = ragged.as_mask(pc.is_inf(gains.flatten()))
-    is_unusable = ragged.count_each(is_infinite, values.sizes_of(gains)) > 0
-    records.reject(is_unusable, lambda _: "a relevance is infinite", "Give a grade, such as 3")
+    is_infinite = values.in_rows(ragged.as_mask(pc.is_inf(gains.flatten())), gains)
+    records.reject(is_infinite, lambda _: "a relevance is infinite", "Give a grade, such as 3")
     return gains
 
 

@@ -99,10 +99,13 @@ def read_id_lists(
     return renest(ids, raw)
 
 
-def read_scores(records: Records, raw: pa.Array, separator: str) -> pa.Array:
-    """A score, or a list of scores, for each record. `separator` is that of the file's fields."""
+def read_scores(records: Records, raw: pa.Array, separator: str, sign: int = 1) -> pa.Array:
+    """Return a score, or a list of scores, for each record, multiplied by `sign`.
+
+    `separator` is that of the file's fields.
+    """
     is_list = pa.types.is_list(raw.type)
-    scores = to_numbers(raw.flatten() if is_list else raw, separator)
+    scores = pc.multiply(to_numbers(raw.flatten() if is_list else raw, separator), sign)
     is_bad = ragged.as_mask(scores.is_null(nan_is_null=True))
     records.reject(
         in_rows(is_bad, raw) if is_list else is_bad,
@@ -155,10 +158,8 @@ def in_rows(flags: Mask, lists: pa.Array) -> Mask:
 
 
 def _shown(values: pa.Array, at: int) -> str:
-    def plain(value: object) -> object:
-        return value.decode(errors="replace") if isinstance(value, bytes) else value
-
     value = values[at].as_py()
-    return quoted(
-        f"[{', '.join(str(plain(v)) for v in value)}]" if isinstance(value, list) else value
-    )
+    if not isinstance(value, list):
+        return quoted(value)
+    entries = (one.decode(errors="replace") if isinstance(one, bytes) else one for one in value)
+    return quoted(f"[{', '.join(map(str, entries))}]")

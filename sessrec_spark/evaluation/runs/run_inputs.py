@@ -117,7 +117,7 @@ def _open(
         raise InputError("some of its entries are masked", remedy, name)
     data = _from_python(data, name, reading, expected)
     if hasattr(data, "__array__") and not hasattr(data, "columns"):
-        return Matrix.of(name, lambda: np.asarray(data))
+        return Matrix(name, lambda: np.asarray(data))
     files = _matrix_files(engine.storage, data)
     if not files or not files[0].size or read_start(engine.storage, files[0], len(MAGIC)) != MAGIC:
         return open_lists(engine, data, name, reading, expected, period)

@@ -37,7 +37,7 @@ class Linear(Model):
     def predict(self, corpus: "Corpus") -> "DataFrame":
         from sessrec_spark.models.fitting.regression import Regression
 
-        regression = Regression.of(corpus)
+        regression = Regression(np.flatnonzero(corpus.vocabulary.support))
         matrix = self.matrix(corpus, regression)
 
         def recommend(prefixes: Prefixes) -> CodedLists:
@@ -51,9 +51,8 @@ class Linear(Model):
 
         items = np.count_nonzero(corpus.dataset.catalog[col.SUPPORT].to_numpy())
         size, memory = 8 * int(items) ** 2, psutil.virtual_memory().total
-        need = (
-            f"{self.name} needs a dense matrix of {items:,} x {items:,} items ({size / 1e9:.3g} GB)"
-        )
+        shape = f"{items:,} x {items:,} items"
+        need = f"{self.name} needs a dense matrix of {shape} ({size / 1e9:.3g} GB)"
         others = "or choose a model without one, such as vstan"
         if size > memory:
             problem = f"{need}, and this machine has {memory / 1e9:.3g} GB of memory"
@@ -63,7 +62,7 @@ class Linear(Model):
             problem = f"{need}, past the limit of {self.max_items:,} items"
             raise InputError(problem, remedy, corpus.dataset.path)
         console.note(f"{need}.")
-        yield from ()
+        yield from super().check(corpus)
 
 
 class Ease(Linear):
@@ -130,11 +129,6 @@ class Slist(Linear):
     def click_weights(self, prefixes: Prefixes) -> Floats:
         back = np.repeat(prefixes.sizes - 1, prefixes.sizes) - ragged.positions(prefixes.sizes)
         return np.exp(-back / self.prefix_decay)
-
-    def check(self, corpus: "Corpus") -> Iterator[str]:
-        yield from super().check(corpus)
-        if not corpus.has_times:
-            yield f"The dataset has no times, so {self.name}'s time_decay_days has no effect."
 
     def _cuts(self, sessions: CodedLists) -> Iterator[tuple[CodedLists, Floats]]:
         """For each cut between two clicks, those before it and then those after, with weights."""

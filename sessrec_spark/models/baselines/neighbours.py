@@ -46,9 +46,6 @@ class Neighbours(Model):
         """Of a neighbour by its age, and of its items by their distance from the shared one."""
         return np.inf, np.inf
 
-    def rarity_weight(self) -> float:
-        return 0
-
     def predict(self, corpus: "Corpus") -> "DataFrame":
         from sessrec_spark.models.fitting import neighbour_index, neighbour_search
 
@@ -64,7 +61,7 @@ class Neighbours(Model):
             corpus.manifest.shares_sessions,
         )
         rarity = corpus.manifest.counts.train_sessions / np.maximum(corpus.vocabulary.support, 1)
-        boosts = 1 + self.rarity_weight() * np.log(rarity)
+        boosts = 1 + getattr(self, "idf", 0) * np.log(rarity)  # only V-SKNN and VSTAN have `idf`
 
         def recommend(prefixes: Prefixes) -> CodedLists:
             places = ragged.positions(prefixes.sizes) + 1, np.repeat(prefixes.sizes, prefixes.sizes)
@@ -84,6 +81,7 @@ class Neighbours(Model):
             yield "The dataset has no times, so session order stands for recency."
         if self.k > self.m:
             yield f"{self.name}'s k past {self.m} has no effect: only m sessions are compared."
+        yield from super().check(corpus)
 
 
 class Sknn(Neighbours):
@@ -122,9 +120,6 @@ class Vsknn(Neighbours):
     def vote_weights(self, position: Integers, length: Integers) -> Floats:
         return BY_DISTANCE[self.weighting_score](length - position + 1)
 
-    def rarity_weight(self) -> float:
-        return self.idf
-
 
 class Stan(Neighbours):
     """Late clicks, recent neighbours, and items near the shared one count for more."""
@@ -147,11 +142,6 @@ class Stan(Neighbours):
     def decays(self, corpus: "Corpus") -> tuple[float, float]:
         return self.time_decay_days * DAY if corpus.has_times else np.inf, self.item_decay
 
-    def check(self, corpus: "Corpus") -> Iterator[str]:
-        yield from super().check(corpus)
-        if not corpus.has_times:
-            yield f"The dataset has no times, so {self.name}'s time_decay_days has no effect."
-
 
 class Vstan(Stan):
     """STAN, where rare items and neighbours that share a late click count for more."""
@@ -166,9 +156,6 @@ class Vstan(Stan):
 
     def vote_weights(self, position: Integers, length: Integers) -> Floats:
         return np.exp((position - length) / self.ipw)
-
-    def rarity_weight(self) -> float:
-        return self.idf
 
 
 def _decays(corpus: "Corpus") -> list[float]:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.models.item_codes import CodedLists, Prefixes, Recommend, add_up, best_of_each
+from sessrec_spark.models.item_codes import CodedLists, Prefixes, Recommend, best_of_each
 from sessrec_spark.models.model import CountingModel, Model, Space
 from sessrec_spark.models.replay.contexts import CountingRule
 
@@ -61,8 +61,8 @@ class SessionPop(Model):
 
         def recommend(prefixes: Prefixes) -> CodedLists:
             own, fillers = prefixes.pairs, fill(prefixes).pairs
-            weights = np.repeat([1, 0], [len(own), len(fillers)])
-            pairs, clicks = add_up(np.concatenate([own, fillers]), weights)
+            pairs, places = np.unique(np.concatenate([own, fillers]), return_inverse=True)
+            clicks = np.bincount(places[: len(own)], minlength=len(pairs))
             owner, item = np.divmod(pairs, 2**32)
             best = best_of_each(owner, item, (clicks << 32) + standing[item], top)
             return CodedLists(item[best], np.bincount(owner[best], minlength=len(prefixes.sizes)))

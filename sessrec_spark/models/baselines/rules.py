@@ -51,9 +51,8 @@ class SequentialRules(Markov):
         weights = BY_DISTANCE[self.weighting](np.arange(1, self.steps + 1))
         # As whole numbers, which add up alike in any order: exact if they fit, and else rounded.
         scale = lcm(*(Fraction(weight).limit_denominator().denominator for weight in weights))
-        return CountingRule(
-            tuple(round(weight * min(scale, _SCALE)) for weight in weights), corpus.top
-        )
+        whole = tuple(round(weight * min(scale, _SCALE)) for weight in weights)
+        return CountingRule(whole, corpus.top)
 
     def check(self, corpus: "Corpus") -> Iterator[str]:
         if self.weighting == "linear" and self.steps > 9 and "steps" in self.model_fields_set:

@@ -30,7 +30,11 @@ def of(corpus: Corpus, m: int) -> NeighbourIndex:
         sessions = corpus.train_sessions
         if corpus.manifest.counts.train_clicks > min(_ALWAYS_COLLECTED, MAX_CLICKS):
             sessions = materialise(recent_sessions(sessions, m))
-            _require_small(sessions, corpus.dataset.path)
+            clicks = sessions.agg(F.sum(F.size(col.ITEM_ID))).collect()[0][0]
+            if clicks > MAX_CLICKS:
+                problem = f"the neighbours have {clicks:,} clicks, past the limit of {MAX_CLICKS:,}"
+                remedy = f"Lower {setting('parameters.m')}, or prepare fewer split.train_days"
+                raise InputError(problem, remedy, corpus.dataset.path)
         index = _build(collect(sessions), corpus.vocabulary, m)
         corpus.shared["neighbours"] = m, index
     return index
@@ -43,14 +47,6 @@ def recent_sessions(sessions: DataFrame, m: int) -> DataFrame:
     visits = sessions.select(col.SESSION_INDEX, ENDED, item).withColumn(col.RANK, recency)
     needed = visits.where(F.col(col.RANK) <= m).select(col.SESSION_INDEX).distinct()
     return needed.join(sessions, col.SESSION_INDEX, "inner")
-
-
-def _require_small(sessions: DataFrame, path: str) -> None:
-    clicks = sessions.agg(F.sum(F.size(col.ITEM_ID))).collect()[0][0]
-    if clicks > MAX_CLICKS:
-        problem = f"the neighbours have {clicks:,} clicks, past the limit of {MAX_CLICKS:,}"
-        remedy = f"Lower {setting('parameters.m')}, or prepare fewer split.train_days"
-        raise InputError(problem, remedy, path)
 
 
 def _build(sessions: pa.Table, vocabulary: Vocabulary, m: int) -> NeighbourIndex:

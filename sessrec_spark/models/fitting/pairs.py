@@ -18,7 +18,7 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.engine.tasks import map_tables
 from sessrec_spark.models.corpus import Corpus
-from sessrec_spark.models.item_codes import CodedLists, Vocabulary
+from sessrec_spark.models.item_codes import CodedLists
 
 # From sessions and the number of items, to parts of the matrix of counts, each with its first row.
 Matrices = Iterator[tuple[int, sparse.csr_matrix]]
@@ -66,19 +66,17 @@ def similarities(corpus: Corpus, shrink: float, alpha: float) -> DataFrame:
 
 
 def _totals(corpus: Corpus, count: PairCounter) -> DataFrame:
-    item = col.id_type(corpus.manifest.item_type)
-    schema = pa.schema({SOURCE: item, col.ITEM_ID: item, col.SCORE: pa.int64()})
-    sessions = corpus.train_sessions.select(col.ITEM_ID)
-    counts = map_tables(sessions, partial(_pair_rows, corpus.vocabulary, count), schema)
+    vocabulary, ids = corpus.vocabulary, corpus.vocabulary.ids
+    schema = pa.schema({SOURCE: ids.type, col.ITEM_ID: ids.type, col.SCORE: pa.int64()})
+
+    def pair_rows(sessions: pa.Table) -> Iterator[pa.Table]:
+        for first_row, matrix in count(vocabulary.encode(sessions[col.ITEM_ID]), len(ids)):
+            found = matrix.tocoo()
+            columns = [ids.take(found.row + first_row), ids.take(found.col), found.data]
+            yield pa.table(columns, schema.names).filter(found.data > 0)
+
+    counts = map_tables(corpus.train_sessions.select(col.ITEM_ID), pair_rows, schema)
     return counts.groupBy(SOURCE, col.ITEM_ID).agg(F.sum(col.SCORE).alias(col.SCORE))
-
-
-def _pair_rows(vocabulary: Vocabulary, count: PairCounter, rows: pa.Table) -> Iterator[pa.Table]:
-    ids = vocabulary.ids
-    for first_row, counts in count(vocabulary.encode(rows[col.ITEM_ID]), len(ids)):
-        found = counts.tocoo()
-        columns = [ids.take(found.row + first_row), ids.take(found.col), found.data]
-        yield pa.table(columns, [SOURCE, col.ITEM_ID, col.SCORE]).filter(found.data > 0)
 
 
 def _count_followers(weights: Sequence[int], clicks: CodedLists, items: int) -> Matrices:

@@ -28,10 +28,6 @@ _NOISE = 1e-12  # a smaller score is a rounded 0
 class Regression:
     items: Integers  # the codes of those in train; each has a column, in this order
 
-    @classmethod
-    def of(cls, corpus: Corpus) -> "Regression":
-        return cls(np.flatnonzero(corpus.vocabulary.support))
-
     def rows(self, lists: CodedLists, weights: Floats | None = None) -> sparse.csr_matrix:
         """A row for each list, with each item's total weight. Only train's items count."""
         weights = np.ones(len(lists.items)) if weights is None else weights

@@ -31,15 +31,6 @@ class CountingRule:
 
 
 @dataclass(frozen=True)
-class Increments:
-    """What clicks add to the counts: a weight for the click's item, under a context."""
-
-    click: Integers
-    context: Integers
-    weight: Integers
-
-
-@dataclass(frozen=True)
 class SessionClicks:
     """The clicks of some whole sessions, end to end."""
 
@@ -49,12 +40,15 @@ class SessionClicks:
     learnt_at: Integers  # the place from which the model knows of it
     rule: CountingRule
 
-    def increments(self, chosen: Mask) -> Increments:
-        """The chosen clicks, each under every context before it but the empty one."""
+    def increments(self, chosen: Mask) -> tuple[Integers, Integers, Integers]:
+        """Return what the chosen clicks add to the counts, as clicks, contexts and weights.
+
+        A click counts under every context before it but the empty one.
+        """
         clicks, depth = np.flatnonzero(chosen), self.rule.depth
         sizes = np.minimum(self.position[clicks], depth)
         weights = np.array(self.rule.weights, np.int64)[ragged.positions(sizes)]
-        return Increments(np.repeat(clicks, sizes), self._hashes(clicks - 1, sizes), weights)
+        return np.repeat(clicks, sizes), self._hashes(clicks - 1, sizes), weights
 
     def questions(self, clicks: Integers) -> tuple[Integers, Integers]:
         """The contexts of the prefixes that end at `clicks`, shallow first, and their numbers."""

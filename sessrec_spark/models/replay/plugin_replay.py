@@ -2,7 +2,6 @@
 
 import sys
 from collections import OrderedDict
-from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from itertools import islice
@@ -62,12 +61,8 @@ class _Player:
     lost_places: int = 0  # that stayed empty after items outside the pool were left out
 
     def play(self, clicks: pa.Table) -> pa.Table:
-        """The lists that the next clicks of the timeline ask for."""
-        lists = dict(self._lists(clicks))
-        schema = col.predictions_schema(self.corpus.manifest.item_type)
-        return pa.table([list(lists), list(lists.values())], schema=schema)
-
-    def _lists(self, clicks: pa.Table) -> Iterator[tuple[int, list[Any]]]:
+        """Return the lists that the next clicks of the timeline ask for."""
+        lists = {}
         names = [col.SESSION_INDEX, col.POSITION, col.ITEM_ID, col.SEQUENCE, ASKS, "is_last"]
         columns = clicks.select(names).to_pydict().values()
         for session, position, item, at, asks, is_last in zip(*columns, strict=True):
@@ -76,7 +71,7 @@ class _Player:
             try:
                 self._teach(so_far, has_ended=is_last)
                 if asks >= 0:
-                    yield asks, self._ask(so_far)
+                    lists[asks] = self._ask(so_far)
             except (Exception, SystemExit) as error:
                 where = f"click {at}" if at >= 0 else "a train click"
                 place = f"{where} (item {item!r}, position {position} of its session)"
@@ -87,6 +82,8 @@ class _Player:
             self.pool.move_to_end(item)
             if 0 < self.options.pool < len(self.pool):
                 self.pool.popitem(last=False)
+        schema = col.predictions_schema(self.corpus.manifest.item_type)
+        return pa.table([list(lists), list(lists.values())], schema=schema)
 
     def _teach(self, clicks: list[Any], *, has_ended: bool) -> None:
         if self.options.update == "event":

@@ -78,14 +78,10 @@ def replay(
     hashes, depths = clicks.questions(own[asks])
     questions, asked = pd.factorize(hashes)
     known = pd.Index(asked)
-    increments = clicks.increments(is_learnt)
-    taught, inherited = known.get_indexer(increments.context), known.get_indexer(priors.context)
+    click, context, weight = clicks.increments(is_learnt)
+    taught, inherited = known.get_indexer(context), known.get_indexer(priors.context)
     is_taught, is_inherited, is_root = taught >= 0, inherited >= 0, priors.context == ROOT
-    click, taught, inherited = (
-        increments.click[is_taught],
-        taught[is_taught],
-        inherited[is_inherited],
-    )
+    click, taught, inherited = click[is_taught], taught[is_taught], inherited[is_inherited]
     keys = [(taught << 32) + clicks.item[click], (inherited << 32) + priors.item[is_inherited]]
     pairs, entry = np.unique(np.concatenate(keys), return_inverse=True)
 
@@ -101,13 +97,9 @@ def replay(
         root,
     )
     rooted = np.flatnonzero(is_learnt & clicks.rule.counts_root)
-    taught_rows = np.concatenate(
-        [
-            [clicks.learnt_at[click], taught, entry[: len(click)], increments.weight[is_taught]],
-            np.broadcast_arrays(clicks.learnt_at[rooted], _NONE, clicks.item[rooted], 1),
-        ],
-        axis=1,
-    )
+    in_contexts = [clicks.learnt_at[click], taught, entry[: len(click)], weight[is_taught]]
+    in_root = np.broadcast_arrays(clicks.learnt_at[rooted], _NONE, clicks.item[rooted], 1)
+    taught_rows = np.concatenate([in_contexts, in_root], axis=1)
     script = _Script(
         clicks.at[own],
         clicks.item[own],
@@ -121,9 +113,8 @@ def replay(
     rule = clicks.rule
     spare = clicks.position.max() + 1 if rule.exclude_seen else 0
     leaders = np.zeros(rule.top + spare, np.int64)
-    empty = _Pool(
-        np.zeros(items, bool), ring, ring.copy(), leaders, np.zeros(2, int), pool or items
-    )
+    holds = np.zeros(items, bool)
+    empty = _Pool(holds, ring, ring.copy(), leaders, np.zeros(2, int), pool or items)
     mode = _Mode(rule.top, rule.is_tree, rule.is_frozen, rule.exclude_seen)
     return _play(script, counts, empty, seen[-pool:], mode)
 
@@ -135,12 +126,11 @@ def _play(script: _Script, counts: _Counts, pool: _Pool, seen: Integers, mode: _
     scores, deep, touched = np.zeros(items), np.zeros(items), np.zeros(items, np.int64)
     for item in seen:
         _refresh(pool, item, counts.root)
+    # How many increments the model knows of at each click.
+    due = np.searchsorted(script.increment_at, script.at, side="right")
     increment = row = prefix_start = 0
     for click in range(len(script.at)):
-        while (
-            increment < len(script.increment_at)
-            and script.increment_at[increment] <= script.at[click]
-        ):
+        while increment < due[click]:
             context, entry = script.increment_context[increment], script.increment_entry[increment]
             counts.totals[context] += script.increment_weight[increment]
             if context != _NONE:

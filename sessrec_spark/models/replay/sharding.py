@@ -101,11 +101,10 @@ class ShardedReplay:
         for part in ragged.batches(ragged.lengths(sessions[col.ITEM_ID]), CLICKS_PER_TASK):
             clicks = self._clicks(sessions[part])
             learnt_in = self._shard(clicks.learnt_at)
-            added = clicks.increments(learnt_in < self._shard(np.int64(self.length - 1)))
+            is_inherited = learnt_in < self._shard(np.int64(self.length - 1))
+            click, context, weight = clicks.increments(is_inherited)
             parts = [
-                _rows(
-                    learnt_in[added.click], added.context, clicks.item[added.click], added.weight
-                ),
+                _rows(learnt_in[click], context, clicks.item[click], weight),
                 _rows(learnt_in, ROOT, clicks.item, int(self.rule.counts_root)),
                 _rows(self._shard(clicks.at), ROOT, clicks.item, 0, clicks.at),
             ]
@@ -144,9 +143,8 @@ class ShardedReplay:
             yield self.vocabulary.predictions(asks[asks >= 0], CodedLists.of_matrix(lists))
 
     def _play(self, counts: DataFrame, questions: DataFrame, copies: DataFrame) -> DataFrame:
-        schema = pa.schema(
-            {col.EXAMPLE_ID: pa.int64(), col.ITEMS: pa.list_(self.vocabulary.ids.type)}
-        )
+        items = pa.list_(self.vocabulary.ids.type)
+        schema = pa.schema({col.EXAMPLE_ID: pa.int64(), col.ITEMS: items})
         inputs = union([copies, earlier_counts(questions, counts)])
         # With more partitions than shards, two shards seldom wait for each other.
         partitions = 4 * min(self.shards, max(_SHARDS_AT_ONCE, current().cores))

@@ -46,14 +46,6 @@ class PredictionLayout(ABC):
     def read(self, records: Records) -> Fields:
         """Return ITEMS and perhaps SCORES; ITEM_ID with SCORE or RANK; or the target's RANK."""
 
-    def read_scores(self, records: Records, raw: pa.Array) -> pa.Array:
-        """Return a score, or a list of scores, for each record. The highest is the best."""
-        scores = values.read_scores(records, raw, self.separator)
-        if self.sign > 0:
-            return scores
-        is_list = pa.types.is_list(raw.type)
-        return values.renest(pc.negate(scores.flatten()), scores) if is_list else pc.negate(scores)
-
     def without_excluded(self, items: pa.Array, scores: pa.Array) -> pa.Array:
         """Empty the places of the items that score -inf, so that the stated ranks still hold."""
         numbers = values.to_numbers(scores, self.separator)
@@ -85,7 +77,7 @@ class PredictionLayout(ABC):
         ids = values.read_id_lists(records, col.ITEMS, items, self.kind, allow_empty=True)
         if raw is None:
             return {col.ITEMS: ids}
-        scores = self.read_scores(records, raw)
+        scores = values.read_scores(records, raw, self.separator, self.sign)
 
         def shown(at: int) -> str:
             return f"the scores {quoted([self.sign * (s or 0) for s in scores[at].as_py() or []])}"

@@ -3,9 +3,10 @@
 import pyarrow as pa
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.predictions import list_cells, values
+from sessrec_spark.predictions import values
 from sessrec_spark.predictions.column_roles import ColumnRoles
 from sessrec_spark.predictions.layouts.layout import Fields, PredictionLayout
+from sessrec_spark.predictions.list_cells import find_separator, split_cells
 from sessrec_spark.readers.records import Records
 
 _RANKS = "ranks"
@@ -31,7 +32,7 @@ class ListPerExample(PredictionLayout):
         values.require_id_type(given, col.ITEMS, table.path)
         self.between_ids = self.between_numbers = roles.reading.list_separator
         if values.is_text(given) and self.kind == "string":
-            self.between_ids = self.between_ids or list_cells.find_separator(table, name)
+            self.between_ids = self.between_ids or find_separator(table, name)
         beside = table.find({col.SCORES: (col.SCORE,), _RANKS: (col.RANK,)})
         self.columns = {r: n for r, n in beside.items() if pa.types.is_list(table.type_of(n))}
         self.columns |= table.find({_RANKS: (_RANKS, "positions")})
@@ -42,16 +43,12 @@ class ListPerExample(PredictionLayout):
             self.description, self.item_type = "a list per example", given
 
     def read(self, records: Records) -> Fields:
-        items = _cells(records, col.ITEMS, self.between_ids, numbers=self.kind == "long")
-        scores = _cells(records, col.SCORES, self.between_numbers, numbers=True)
-        ranks = _cells(records, _RANKS, self.between_numbers, numbers=True)
-        if ranks is None:
+        fields, is_numeric = records.fields, self.kind == "long"
+        items = split_cells(records, fields[col.ITEMS], self.between_ids, numbers=is_numeric)
+        scores = fields.get(col.SCORES)
+        if scores is not None:
+            scores = split_cells(records, scores, self.between_numbers, numbers=True)
+        if _RANKS not in fields:
             return self.read_lists(records, items, scores)
+        ranks = split_cells(records, fields[_RANKS], self.between_numbers, numbers=True)
         return self.read_ranked_lists(records, items, ranks, scores)
-
-
-def _cells(records: Records, role: str, between: str | None, *, numbers: bool) -> pa.Array | None:
-    raw = records.fields.get(role)
-    if raw is None or pa.types.is_list(raw.type):
-        return raw
-    return list_cells.split_cells(records, raw, between, numbers=numbers)

@@ -39,7 +39,8 @@ class RowPerItem(PredictionLayout):
         fields = records.fields
         items = values.read_ids(records, col.ITEM_ID, fields[col.ITEM_ID], self.kind)
         if col.RANK not in fields:
-            return {col.ITEM_ID: items, col.SCORE: self.read_scores(records, fields[col.SCORE])}
+            scores = values.read_scores(records, fields[col.SCORE], self.separator, self.sign)
+            return {col.ITEM_ID: items, col.SCORE: scores}
         if col.SCORE in fields:
             items = self.without_excluded(items, fields[col.SCORE])
         ranks = values.read_ids(records, col.RANK, fields[col.RANK], "long")
