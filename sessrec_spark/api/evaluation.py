@@ -94,7 +94,7 @@ def evaluate(
     if out is not None:
         paths.append(require_folder_name(fspath(out)))
     with running(paths, spark, engine, "evaluate") as on:
-        run = partial(evaluation.evaluate, on, source, given, options, shared, name)
+        run = partial(evaluation.evaluate, source, given, options, shared, name)
         if out is None:
             report = Report(run(kept := ScoreStore()), kept.write, files)
         else:

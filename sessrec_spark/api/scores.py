@@ -78,11 +78,9 @@ def score(
         options = options.model_copy(update={"k": kernel.cut_offs(ks)})
     given, source = run_input("predictions", predictions), as_input(truth)
     paths = paths_of([source, given.data])
-    with running(paths, session_of([truth, given.data]), command="score") as engine:
-        truths, _ = open_truths(engine, source, options, None)
-        folds = [
-            evaluation.score(one, [given], shared, [t.info.fold for t in truths]) for one in truths
-        ]
+    with running(paths, session_of([truth, given.data]), command="score"):
+        truths, _ = open_truths(source, options, None)
+        folds = [evaluation.score(one, [given], shared) for one in truths]
         with job("Storing the ranks"):
             scores = union([fold.scoring.lasting_scores() for fold in folds]).drop(col.MODEL)
     findings = [sentence for fold in folds for sentence in _findings(fold.diagnostics[0])]

@@ -67,7 +67,7 @@ def keyed_examples(
     )
     if items.ids == "raw":
         return keyed
-    kernel = partial(_with_item_numbers, items, list(named.values()))
+    kernel = partial(with_item_numbers, items, list(named.values()))
     return map_tables(keyed, kernel, kernel(schema_of(keyed).empty_table()).schema)
 
 
@@ -77,11 +77,10 @@ def join_to_truth(examples: DataFrame, lists: DataFrame, key: Key, width: float 
     `width` is the examples' `mean_width`.
     """
     lists = lists.withColumn(IS_LIST, ~F.col(col.IS_BAD) & ~F.col(IS_OTHER_FOLD))
-    joined = (
-        _as_of_join(examples, lists, key)
-        if key.is_timed
-        else _outer_join(examples, lists, key, width)
-    )
+    if key.is_timed:
+        joined = _as_of_join(examples, lists, key)
+    else:
+        joined = _outer_join(examples, lists, key, width)
     has_target = F.col(col.EXAMPLE_ID).isNotNull()
     if NAMED[col.TARGETS] in joined.columns:
         has_target &= F.size(NAMED[col.TARGETS]) > 0
@@ -95,12 +94,7 @@ def with_latest_list_scored(ranks: DataFrame) -> DataFrame:
     """
     labels = [name for name in ranks.columns if name.startswith(LABEL)]
     latest_first = [F.desc(IS_LIST), F.desc(DETAIL)]
-    worst_first = [
-        F.col(col.RANK) > 0,
-        F.desc(col.RANK),
-        F.col(col.LIST_LENGTH),
-        *map(F.col, labels),
-    ]
+    worst_first = [F.col(col.RANK) > 0, F.desc(col.RANK), *map(F.col, [col.LIST_LENGTH, *labels])]
     if TOP in ranks.columns:
         worst_first.append(F.xxhash64(TOP))
     example = Window.partitionBy(ID, col.EXAMPLE_ID)
@@ -163,11 +157,12 @@ def _as_of_join(examples: DataFrame, lists: DataFrame, key: Key) -> DataFrame:
     return joined.withColumn(col.EXAMPLE_ID, answered)
 
 
-def _with_item_numbers(items: ItemNaming, names: Sequence[str], rows: pa.Table) -> pa.Table:
+def with_item_numbers(items: ItemNaming, names: Sequence[str], rows: pa.Table) -> pa.Table:
+    """Replace the raw ids in these columns by the numbers that the predictions use."""
     numbered = {}
     for name in names:
         raw = ragged.whole(rows[name])
-        if pa.types.is_list(raw.type):
+        if pa.types.is_nested(raw.type):
             numbered[name] = ragged.nest(items.named(raw.flatten()), ragged.lengths(raw))
         else:
             numbered[name] = items.named(raw)

@@ -49,6 +49,7 @@ class Run(RunLists):
     missing: Names  # examples without a list
     unknown: Names  # lists for no example
     exposure: Exposure = field(default_factory=Exposure)  # of the lists that are scored
+    shown_to: int = 0  # the number of examples that those lists are for
     foreign: float = 0  # the share of listed ids that the dataset lacks, exact if above a half
 
     @property
@@ -57,16 +58,9 @@ class Run(RunLists):
         return self.audit.unmatched - self.unknown.count
 
 
-@dataclass(frozen=True)
-class Joined:
-    runs: list[Run]
-    rows: DataFrame  # the examples to score, with every run's columns
-    count: int
-
-
-def without_lists(ranks: DataFrame, lists: RunLists, truth: Truth, examples: int) -> DataFrame:
+def without_lists(ranks: DataFrame, lists: RunLists, examples: int) -> DataFrame:
     """Replace each list by the little that the checks and the report need of it."""
-    depth, given = max(truth.options.k), ranks.columns
+    depth, given = max(lists.truth.options.k), ranks.columns
     is_matched, kept = F.col(join.IS_MATCHED), {}
     if col.ITEMS in given:
         is_checked = is_matched & _is_sampled(_CHECKED_EXAMPLES, examples)
@@ -76,17 +70,17 @@ def without_lists(ranks: DataFrame, lists: RunLists, truth: Truth, examples: int
         kept[TOP] = F.when(is_matched, F.slice(col.ITEMS, 1, max(depth, SHOWN_ITEMS)))
     if lists.found.has_times:
         kept[TIMING] = timing_of(lists.key)
-    if truth.options.sampled and join.NAMED[col.PREFIX] in given:
+    if lists.truth.options.sampled and join.NAMED[col.PREFIX] in given:
         kept[SEEN] = F.array_size(F.array_distinct(join.NAMED[col.PREFIX]))
     ranks = ranks.withColumns(kept) if kept else ranks
     return ranks.drop(col.ITEMS, col.SCORES, *join.WORKING_COLUMNS)
 
 
-def audited(lists: RunLists, ranks: DataFrame, truth: Truth, examples: ExampleSet) -> Run:
+def audited(lists: RunLists, ranks: DataFrame, examples: ExampleSet) -> Run:
     """Count a run's stored ranks, and refuse its input if a row could not be read."""
-    ks, found = truth.options.k, lists.found
+    ks, found = lists.truth.options.k, lists.found
     # Unless the cut-offs were chosen, short lists make their own length a cut-off.
-    shorter = [1] if truth.options.keeps_every_k(truth.expected.goals) else range(1, min(ks))
+    shorter = [1] if lists.truth.keeps_every_k else range(1, min(ks))
     audit = audit_of(ranks, [*shorter, *ks], found.mixtures())
     if audit.bad_rows:
         raise found.first_fault()
@@ -100,8 +94,11 @@ def audited(lists: RunLists, ranks: DataFrame, truth: Truth, examples: ExampleSe
     )
 
 
-def side_by_side(truth: Truth, examples: ExampleSet, runs: list[Run]) -> Joined:
-    """Put the runs' ranks beside the examples. A lone run's rows hold the examples' columns."""
+def side_by_side(truth: Truth, examples: ExampleSet, runs: list[Run]) -> tuple[DataFrame, int]:
+    """Return the examples to score with every run's ranks beside them, and their number.
+
+    A lone run needs no join, since its rows hold the examples' columns.
+    """
     skips = truth.options.missing == "skip" and any(run.missing for run in runs)
     rows = examples.frame.drop(col.PREFIX)
     for number, run in enumerate(runs):
@@ -119,18 +116,20 @@ def side_by_side(truth: Truth, examples: ExampleSet, runs: list[Run]) -> Joined:
     if not count:
         problem = "no example has a prediction from every model"
         raise InputError(problem, "Check that the files are of this split", truth.info.path)
-    return Joined(runs, rows, count)
+    return rows, count
 
 
-def add_exposure(run: Run, joined: Joined, truth: Truth) -> None:
-    """Count the items of a run's scored lists, if the truth has a catalog to compare them with."""
+def add_exposure(run: Run, scored: DataFrame, count: int) -> None:
+    """Count the items of a run's lists for the `count` scored examples, if there is a catalog."""
+    truth = run.truth
     if not isinstance(truth, DatasetTruth) or TOP not in run.ranks.columns:
         return
     # Lists served twice at one instant both count, so that no order of rows decides.
     lists = run.ranks.where(join.IS_LATEST if run.key.is_timed else join.IS_SCORED)
-    if joined.count < run.audit.examples:
-        lists = lists.join(joined.rows.select(col.EXAMPLE_ID), col.EXAMPLE_ID, "left_semi")
+    if count < run.audit.examples:
+        lists = lists.join(scored.select(col.EXAMPLE_ID), col.EXAMPLE_ID, "left_semi")
     assert run.items.candidates
+    run.shown_to = count
     run.exposure = measure_exposure(lists, *run.items.candidates, truth.options.k)
     if 2 * run.exposure.total("unknown") > run.exposure.total("listed"):
         # Items that are new in the test are no candidates, but their ids are the dataset's.
@@ -139,8 +138,8 @@ def add_exposure(run: Run, joined: Joined, truth: Truth) -> None:
         run.foreign = shown.total("unknown") / shown.total("listed")
 
 
-def exposure_figures(run: Run, ks: Sequence[int], examples: int) -> dict[Measure, Estimate]:
-    """Return a run's coverage and popularity over `examples`, where they were counted."""
+def exposure_figures(run: Run, ks: Sequence[int]) -> dict[Measure, Estimate]:
+    """Return a run's coverage and popularity, where they were counted."""
     shown, coverage, popularity = run.exposure, {}, {}
     if not (shown.groups and run.items.candidates):
         return {}
@@ -151,14 +150,13 @@ def exposure_figures(run: Run, ks: Sequence[int], examples: int) -> dict[Measure
             coverage[Measure("coverage", k)] = shown.covered(at) / len(supports)
             mean = shown.mean_support(at) / supports.max() / shown.total("lists")
             popularity[Measure("popularity", k)] = float(mean)
-    return {name: Estimate(value, examples) for name, value in (coverage | popularity).items()}
+    return {name: Estimate(one, run.shown_to) for name, one in (coverage | popularity).items()}
 
 
-def with_list_labels(joined: Joined, segments: Sequence[Segment]) -> DataFrame:
+def with_list_labels(rows: DataFrame, runs: int, segments: Sequence[Segment]) -> DataFrame:
     """Add the segments that are columns of the lists. Several runs' values are put together."""
-    rows = joined.rows
     for segment in segments:
-        names = [column(run, LABEL + plain_name(segment.name)) for run in range(len(joined.runs))]
+        names = [column(run, LABEL + plain_name(segment.name)) for run in range(runs)]
         labels = [F.coalesce(name, F.lit("")) for name in names if name in rows.columns]
         if not labels:
             problem = f"neither the truth nor the predictions have a column {segment.name!r}"

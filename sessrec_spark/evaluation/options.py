@@ -61,14 +61,9 @@ class Evaluation(Options):
     def _sampled_once(self) -> "Evaluation":
         if self.sampled and self.fixed_negatives:
             both = f"{setting('sampled')} and {setting('fixed_negatives')}"
-            raise ValueError(
-                f"{both} exclude each other: ranks among negatives are sampled already"
-            )
+            reason = "ranks among negatives are sampled already"
+            raise ValueError(f"{both} exclude each other: {reason}")
         return self
-
-    def keeps_every_k(self, goals: Sequence[str]) -> bool:
-        """Return whether the cut-offs were chosen: by the user, or by the rules of OTTO's goals."""
-        return "k" in self.model_fields_set or bool(goals)
 
     def notes(self, *, has_several: bool) -> list[str]:
         """On the settings that have no effect."""
@@ -77,9 +72,7 @@ class Evaluation(Options):
             setting("popular_items"): bool(self.popular_items) and has_several,
         }
         kind = "several targets" if has_several else "one target"
-        return [
-            spell(f"{name} has no effect with {kind}.") for name, is_idle in idle.items() if is_idle
-        ]
+        return [spell(f"{name} has no effect with {kind}.") for name in idle if idle[name]]
 
 
 def default_name(path: str) -> str:

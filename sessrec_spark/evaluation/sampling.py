@@ -11,31 +11,26 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.evaluation.checks.diagnostics import has_full_ranks
 from sessrec_spark.evaluation.joined import Run, column
 from sessrec_spark.evaluation.target_ranks import SEEN
-from sessrec_spark.evaluation.truth.ground_truth import Truth
 from sessrec_spark.metrics.ranks import CANDIDATES
 from sessrec_spark.predictions.layouts.all_scores import ALL_SCORES
 
 
-def with_candidates(
-    ranks: DataFrame, runs: Sequence[Run], truth: Truth, *, has_several: bool
-) -> DataFrame:
+def with_candidates(ranks: DataFrame, runs: Sequence[Run], *, has_several: bool) -> DataFrame:
     """Add each run's column of the number of items that its target was ranked among."""
-    for run in runs:
-        if has_several or not has_full_ranks(truth, run):
+    for number, run in enumerate(runs):
+        if has_several or not has_full_ranks(run):
             problem = f"{setting('sampled')} needs each example's one target ranked among all items"
             remedy = "Give example_id and rank, or a matrix of all scores"
             raise InputError(problem, remedy, run.path)
-        if truth.catalog_size is None and run.found.layout == "full-rank":
+        if run.truth.catalog_size is None and run.found.layout == "full-rank":
             problem = f"{setting('sampled')} needs the number of items that were ranked"
             remedy = f"Add {setting('catalog_size', 50_000)}, or give a dataset"
             raise InputError(problem, remedy, run.path)
-    candidates = {}
-    for number, run in enumerate(runs):
         among = F.col(column(number, col.LIST_LENGTH))  # a row of scores says how many it ranks
-        if truth.catalog_size and run.found.layout != ALL_SCORES:
-            among = F.lit(truth.catalog_size)
+        if run.truth.catalog_size and run.found.layout != ALL_SCORES:
+            among = F.lit(run.truth.catalog_size)
             if column(number, SEEN) in ranks.columns:
                 among -= F.col(column(number, SEEN))
         at_least = F.greatest(among, F.col(column(number, col.RANK)), F.lit(1))
-        candidates[column(number, CANDIDATES)] = at_least
-    return ranks.withColumns(candidates)
+        ranks = ranks.withColumn(column(number, CANDIDATES), at_least)
+    return ranks

@@ -47,9 +47,8 @@ def estimates_by_session(
     estimates: Estimates = defaultdict(dict)
     blended = defaultdict(list)
     for row in collect(found).sort_by("place").to_pylist():
-        topic = Topic(*(row[name] for name in Topic._fields))._replace(
-            group=json.loads(row["group"])
-        )
+        row["group"] = json.loads(row["group"])
+        topic = Topic(*(row[name] for name in Topic._fields))
         own = Moments(*(row[name] for name in Moments._fields))
         if topic.kind == "otto":
             blended[topic._replace(kind="mean")].append(own)

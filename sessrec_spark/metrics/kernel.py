@@ -116,9 +116,8 @@ def is_blank(entry: Any) -> bool:
 
 
 def holds_fractions(values: NDArray[Any]) -> bool:
-    return values.dtype.kind == "f" and bool(
-        ((values != np.floor(values)) | np.isinf(values)).any()
-    )
+    is_float = values.dtype.kind == "f"
+    return is_float and bool(((values != np.floor(values)) | np.isinf(values)).any())
 
 
 def score_ranks(scores: NDArray[Any], columns: NDArray[np.int64]) -> NDArray[np.int64]:

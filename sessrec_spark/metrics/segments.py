@@ -1,6 +1,6 @@
 """The groups that examples fall into."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from math import ceil
@@ -28,24 +28,16 @@ class Segment:
         return f"segment_{self.name.encode().hex()}"  # a user's name may hold anything
 
 
-@dataclass(frozen=True)
-class Bins:
-    starts: Sequence[int]
-    labels: Sequence[str]
-
-    def of(self, values: Integers) -> Integers:
-        return np.searchsorted(self.starts[1:], values, "right").astype(np.int8)
-
-
-LENGTHS = Bins((1, 2, 3, 6, 11, 21), ("1", "2", "3-5", "6-10", "11-20", "21+"))
-AGES = Bins((0, 1, HOUR, DAY), ("new", "under an hour", "under a day", "a day or more"))
+# Each bin's start and label.
+LENGTHS = {1: "1", 2: "2", 3: "3-5", 6: "6-10", 11: "11-20", 21: "21+"}
+AGES = {0: "new", 1: "under an hour", HOUR: "under a day", DAY: "a day or more"}
 
 REPEAT = Segment("target", ("repeat", "new").__getitem__)
-PREFIX_LENGTH = Segment("prefix_length", LENGTHS.labels.__getitem__)
+PREFIX_LENGTH = Segment("prefix_length", list(LENGTHS.values()).__getitem__)
 POPULARITY = Segment("popularity", ("head", "tail", "unseen").__getitem__)
 DATE = Segment("day", lambda day: str(date(1970, 1, 1) + timedelta(day)))
 PERIOD = Segment("period", lambda tenth: f"{10 * tenth}-{10 * tenth + 10}%")
-ITEM_AGE = Segment("item_age", AGES.labels.__getitem__)
+ITEM_AGE = Segment("item_age", list(AGES.values()).__getitem__)
 GOAL = Segment("goal")
 SOURCE = Segment("")  # the model and fold of a row of stored scores
 

@@ -100,10 +100,8 @@ class Totals:
     def by_session(self, starts: Integers, *, weigh_alike: bool = False) -> "Totals":
         values, weights = self.values, self.weights
         if len(starts) < values.shape[1]:
-            values, weights = (
-                np.add.reduceat(values, starts, 1),
-                np.add.reduceat(weights, starts, 1),
-            )
+            values = np.add.reduceat(values, starts, 1)
+            weights = np.add.reduceat(weights, starts, 1)
         if weigh_alike:
             values, weights = values / np.where(weights, weights, 1), np.sign(weights)
         return Totals(self.measures, values, weights)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import sqrt
+from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -48,8 +49,7 @@ class Evidence:
     scored_entry: Sequence[str] | None = None  # a key, and an entry of its list such as a:0.9
 
 
-@dataclass(frozen=True)
-class Suspicion:
+class Suspicion(NamedTuple):
     """Evidence that a figure would be wrong. The run is refused unless the user accepts it."""
 
     problem: str
@@ -97,9 +97,8 @@ def evidence_counts(ranks: DataFrame) -> dict[str, Column]:
     counts = {"items_differ": F.min(digest) != F.max(digest)}
     if "scored_entry" in marks:
         entry = marks.pop("scored_entry")
-        counts["scored_entry"] = F.min(
-            F.when(entry.isNotNull(), F.struct(ID, entry.alias("entry")))
-        )
+        with_key = F.struct(ID, entry.alias("entry"))
+        counts["scored_entry"] = F.min(F.when(entry.isNotNull(), with_key))
     return counts | {name: F.count_if(mark) for name, mark in marks.items()}
 
 

@@ -109,10 +109,9 @@ def require_distinct_keys(examples: ExampleSet, key: Key, path: str) -> None:
     columns = [key.id, key.detail] if key.detail else [key.id]
     twice = _repeated(examples.frame, columns, _key_text(key.id, key.detail, key))
     if twice and key == BY_SESSION:
-        problem = (
-            f"the predictions are keyed by session alone, and these have several examples: {twice}"
-        )
-        raise InputError(problem, "Add example_id, position or time to the predictions", path)
+        problem = "the predictions are keyed by session alone, and these have several examples"
+        remedy = "Add example_id, position or time to the predictions"
+        raise InputError(f"{problem}: {twice}", remedy, path)
     if twice:
         remedy = f"Keep one row each, or for several targets add {setting('targets', 'many')}"
         raise InputError(f"an example is in the truth twice: {twice}", remedy, path)
@@ -142,27 +141,21 @@ def unknown_lists(ranks: DataFrame, audit: Audit, examples: ExampleSet, key: Key
 
 def require_one_list_each(ranks: DataFrame, audit: Audit, count: int, key: Key, path: str) -> None:
     """Refuse two lists for one of `count` examples, and stated ranks that have a gap."""
-    is_scored, remedy = F.col(IS_SCORED), "Give one model's predictions, each example once"
+    scored, name = ranks.where(IS_SCORED), _example_name(key)
+    remedy = "Give one model's predictions, each example once"
     if audit.examples > count:
-        names = _repeated(ranks.where(is_scored), [col.EXAMPLE_ID], _example_name(key))
+        names = _repeated(scored, [col.EXAMPLE_ID], name)
         raise InputError(f"there are two lists for one example: {names}", remedy, path)
     if audit.mixed:
-        names = _first(
-            ranks.where(is_scored & F.col(schema.IS_DOUBLED)), _example_name(key), audit.mixed
-        )
+        names = _first(scored.where(schema.IS_DOUBLED), name, audit.mixed)
         problem = f"there are two lists for one example (a rank or every item comes twice): {names}"
         raise InputError(problem, remedy, path)
-    if audit.not_from_0 and audit.not_from_1:
+    if irregular := min(audit.not_from_0, audit.not_from_1):
         base = int(audit.not_from_1 <= audit.not_from_0)
-        is_odd = is_scored & (F.col(schema.FIRST_RANK) != base)
-        odd = _first(
-            ranks.where(is_odd), _example_name(key), min(audit.not_from_0, audit.not_from_1)
-        )
+        odd = _first(scored.where(F.col(schema.FIRST_RANK) != base), name, irregular)
         problem = f"ranks must run from {base} without a gap, unlike those of example {odd}"
-        remedy = (
-            f"Give every rank of each list, or a score column and {setting('layout', 'scores')}"
-        )
-        raise InputError(problem, remedy, path)
+        scores = f"a score column and {setting('layout', 'scores')}"
+        raise InputError(problem, f"Give every rank of each list, or {scores}", path)
 
 
 def _is_missing() -> Column:

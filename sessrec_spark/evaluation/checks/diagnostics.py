@@ -11,7 +11,7 @@ from sessrec_spark.evaluation.checks.alignment import ENOUGH_TO_TELL, Suspicion,
 from sessrec_spark.evaluation.checks.audit import CHECK_KEYS, require_one_list_each
 from sessrec_spark.evaluation.checks.clocks import clock_suspicions
 from sessrec_spark.evaluation.joined import Run
-from sessrec_spark.evaluation.truth.ground_truth import Truth, skipped_files
+from sessrec_spark.evaluation.truth.ground_truth import skipped_files
 from sessrec_spark.predictions.keys import BY_POSITION, BY_ROW
 from sessrec_spark.predictions.layouts.all_scores import ALL_SCORES
 from sessrec_spark.predictions.schema import LABEL
@@ -20,13 +20,13 @@ from sessrec_spark.reports.content import Diagnostics, ServedLists
 _USUAL_TOP = 20
 
 
-def require_sound_join(truth: Truth, run: Run, examples: int) -> None:
+def require_sound_join(run: Run, examples: int) -> None:
     """Refuse a run unless each of the `examples` has one list, or may go without."""
-    _refuse_causes(truth, run)
+    _refuse_causes(run)
     require_one_list_each(run.ranks, run.audit, examples, run.key, run.path)
     if run.found.key == BY_ROW:
         _require_complete(run, "add example_id: without it, row i is example i")
-    elif truth.options.missing == "error":
+    elif run.truth.options.missing == "error":
         miss, skip = (setting("missing", rule) for rule in ("miss", "skip"))
         _require_complete(run, f"use {miss} to score gaps as 0, or {skip} to leave them out")
 
@@ -45,7 +45,7 @@ def _require_complete(run: Run, way_out: str) -> None:
         raise InputError("; ".join(problems), f"{first}, or {way_out}", run.path)
 
 
-def _refuse_causes(truth: Truth, run: Run) -> None:
+def _refuse_causes(run: Run) -> None:
     """Refuse the faults that may also leave examples without a list, or give them two."""
     if scored := run.audit.evidence.scored_entry:
         problem = f"each entry of a list, such as {quoted(scored[1])}, is an id with a score"
@@ -57,15 +57,13 @@ def _refuse_causes(truth: Truth, run: Run) -> None:
             f"{found.guessed_time} may say when each list was served, and by it {late:,} lists "
             "came after their target"
         )
-        remedy = (
-            f"If so, add {setting('columns.time', found.guessed_time)}; if not, drop that column"
-        )
+        time = setting("columns.time", found.guessed_time)
+        remedy = f"If so, add {time}; if not, drop that column"
         raise InputError(problem, remedy, run.path)
-    if found.layout == "scores":  # two models' rows would blend into one list
-        for one in _mixtures(run):
-            raise InputError(one.problem, one.remedy, run.path)
-    _refuse(_feed_suspicions(run), run, is_accepted=truth.options.accept_suspect)
-    if _late_lists(run) and run.audit.missing and truth.options.missing == "error":
+    if found.layout == "scores" and (mixture := next(_mixtures(run), None)):
+        raise InputError(*mixture, run.path)  # two models' rows would blend into one list
+    _refuse(_feed_suspicions(run), run)
+    if _late_lists(run) and run.audit.missing and run.truth.options.missing == "error":
         problem = f"{late:,} lists were served at or after their target's time, and cannot score"
         remedy = (
             f"Use {setting('missing', 'miss')} to score their examples as 0, "
@@ -74,21 +72,21 @@ def _refuse_causes(truth: Truth, run: Run) -> None:
         raise InputError(problem, remedy, run.path)
 
 
-def diagnose(truth: Truth, run: Run, ks: Sequence[int]) -> Diagnostics:
+def diagnose(run: Run, ks: Sequence[int]) -> Diagnostics:
     """Describe a run for a report with these cut-offs, or refuse it if its figures look wrong."""
     audit, layout = run.audit, run.found.description
-    _require_possible_ranks(truth, run)
-    suspect = [*_feed_suspicions(run), *_misalignments(truth, run), *_other_rules(truth, run)]
-    _refuse(suspect, run, is_accepted=truth.options.accept_suspect)
+    _require_possible_ranks(run)
+    suspect = [*_feed_suspicions(run), *_misalignments(run), *_other_rules(run)]
+    _refuse(suspect, run)
     warnings = [f"{one.problem[0].upper()}{one.problem[1:]}. {one.remedy}." for one in suspect]
     if not suspect:
-        warnings += _weak_signs(truth, run)
-    warnings += _irregularities(truth, run)
+        warnings += _weak_signs(run)
+    warnings += _irregularities(run)
     used = audit.examples - audit.missing
     served = ServedLists(used=used, replaced=max(audit.lists - used, 0), unfollowed=run.unasked)
     return Diagnostics(
-        dataset=truth.info.dataset,
-        fold=truth.info.fold,
+        dataset=run.truth.info.dataset,
+        fold=run.truth.info.fold,
         model=run.name,
         path=run.path,
         layout=f"{layout}, {run.key.description}" if run.is_mirrored else layout,
@@ -108,48 +106,48 @@ def diagnose(truth: Truth, run: Run, ks: Sequence[int]) -> Diagnostics:
         skipped_files=skipped_files(run.input),
         seen_items_removed=audit.seen_items,
         served=served if run.found.key.is_served else None,
-        parameters=run.opened.model.get("parameters", {}),
-        is_tuned=run.opened.model.get("is_tuned", False),
+        parameters=run.model.get("parameters", {}),
+        is_tuned=run.model.get("is_tuned", False),
         warnings=list(map(spell, warnings)),
     )
 
 
-def has_full_ranks(truth: Truth, run: Run) -> bool:
+def has_full_ranks(run: Run) -> bool:
     """Whether every target was ranked among all items, rather than looked for in a top k."""
-    longest, items = run.audit.longest_list, truth.catalog_size
+    longest, items = run.audit.longest_list, run.truth.catalog_size
     if run.found.layout == ALL_SCORES:  # seen items may be left out, but not most items
         return longest >= (items or 0) / 2
     is_whole = bool(items and run.audit.longest_given >= items)
     return run.found.layout == "full-rank" or is_whole
 
 
-def reach_of(truth: Truth, run: Run) -> float:
+def reach_of(run: Run) -> float:
     """Return the largest cut-off that a run's lists can answer.
 
     It has no limit for full ranks, nor for a run without any item, which scores 0 at every k.
     A baseline's lists reach the `top` that it was asked for, even if it found fewer items.
     """
     longest = run.audit.longest_list
-    if has_full_ranks(truth, run) or not longest:
+    if has_full_ranks(run) or not longest:
         return inf
-    if not run.is_baseline or (truth.options.exclude_seen and run.audit.seen_items):
+    if not run.is_baseline or (run.truth.options.exclude_seen and run.audit.seen_items):
         return longest
     # Earlier releases did not store `top`. A round length is then taken for it.
-    return run.opened.model.get("top", longest if longest % 5 == 0 else max(longest, _USUAL_TOP))
+    return run.model.get("top", longest if longest % 5 == 0 else max(longest, _USUAL_TOP))
 
 
-def _refuse(suspect: Iterable[Suspicion], run: Run, *, is_accepted: bool) -> None:
-    for one in () if is_accepted else suspect:
+def _refuse(suspect: Iterable[Suspicion], run: Run) -> None:
+    for one in () if run.truth.options.accept_suspect else suspect:
         accept = f"; if the file is right as it is, add {setting('accept_suspect', True)}"
         raise InputError(one.problem, one.remedy + accept, run.path)
 
 
-def _require_possible_ranks(truth: Truth, run: Run) -> None:
-    worst, items = run.audit.longest_list, truth.catalog_size
+def _require_possible_ranks(run: Run) -> None:
+    worst, items = run.audit.longest_list, run.truth.catalog_size
     if run.found.layout != "full-rank" or items is None:
         return
     # A model may also have ranked the test's own items, which are no candidates.
-    if worst > max(items + truth.info.counts.get("test_clicks", 0), *truth.options.k):
+    if worst > max(items + run.truth.info.counts.get("test_clicks", 0), *run.truth.options.k):
         problem = f"a target is ranked {worst:,}, and there are only {items:,} items"
         remedy = f"Check that the file is of this split, or correct {setting('catalog_size')}"
         raise InputError(problem, remedy, run.path)
@@ -177,12 +175,12 @@ def _feed_suspicions(run: Run) -> Iterator[Suspicion]:
         yield Suspicion(problem, "Give the lists of one model and one place on the page")
 
 
-def _misalignments(truth: Truth, run: Run) -> Iterator[Suspicion]:
+def _misalignments(run: Run) -> Iterator[Suspicion]:
     if run.is_baseline and not run.is_mirrored:
         return
     other_order = None
-    if truth.example_order and run.found.key.id == col.EXAMPLE_ID:
-        is_longest = (truth.example_order == "longest-first") != run.is_mirrored
+    if run.truth.example_order and run.found.key.id == col.EXAMPLE_ID:
+        is_longest = (run.truth.example_order == "longest-first") != run.is_mirrored
         other_order = "shortest-first" if is_longest else "longest-first"
     yield from suspicions(
         run.audit.evidence,
@@ -210,10 +208,10 @@ def _has_shifted_keys(run: Run) -> bool:
     return missing.count == 1 and len(ends) == 2 and abs(ends[0] - ends[1]) == run.audit.examples
 
 
-def _other_rules(truth: Truth, run: Run) -> Iterator[Suspicion]:
+def _other_rules(run: Run) -> Iterator[Suspicion]:
     """Find signs that the figures would not be those that the report calls them."""
-    options, audit = truth.options, run.audit
-    if _looks_sampled(truth, run) and not options.fixed_negatives:
+    options, audit = run.truth.options, run.audit
+    if _looks_sampled(run) and not options.fixed_negatives:
         problem = (
             f"every list holds its target among {audit.longest_list:,} items, "
             "as if the others were sampled negatives"
@@ -230,20 +228,20 @@ def _other_rules(truth: Truth, run: Run) -> Iterator[Suspicion]:
         yield Suspicion(problem, f"Give lists or scores, or leave {setting('exclude_seen')} out")
 
 
-def _looks_sampled(truth: Truth, run: Run) -> bool:
+def _looks_sampled(run: Run) -> bool:
     """A model's own top items miss some targets. A target with its negatives never does."""
     audit, evidence, longest = run.audit, run.audit.evidence, run.audit.longest_list
     is_round_plus_one = longest > 1 and longest % 10 == 1
     is_perfect = evidence.leading == evidence.lists
-    if not is_round_plus_one and (is_perfect or longest <= max(_USUAL_TOP, *truth.options.k)):
+    if not is_round_plus_one and (is_perfect or longest <= max(_USUAL_TOP, *run.truth.options.k)):
         return False
     always_holds = audit.found == audit.examples - audit.missing >= ENOUGH_TO_TELL
     if not always_holds or evidence.anywhere < evidence.lists:
         return False
-    if run.is_baseline or has_full_ranks(truth, run):
+    if run.is_baseline or has_full_ranks(run):
         return False
-    if truth.catalog_size:
-        return longest < 0.9 * truth.catalog_size  # the rest may be the seen items
+    if run.truth.catalog_size:
+        return longest < 0.9 * run.truth.catalog_size  # the rest may be the seen items
     # Lists of a whole catalog have the same items, or else lengths that vary with what was seen.
     return evidence.items_differ and (audit.shortest_list == longest or is_round_plus_one)
 
@@ -254,17 +252,17 @@ def _late_lists(run: Run) -> int:
     return run.unasked if is_checked else 0
 
 
-def _weak_signs(truth: Truth, run: Run) -> Iterator[str]:
+def _weak_signs(run: Run) -> Iterator[str]:
     """Describe what a reader may want to check, though the tests for a fault found none."""
-    audit, last = run.audit, run.audit.clock.last
+    audit, last, period = run.audit, run.audit.clock.last, run.truth.period
     if unknown := run.exposure.total("unknown"):
         share = f"{unknown:,} of the {run.exposure.total('listed'):,} listed ids"
         yield f"{share} are not candidates; they keep their places."
-    if last and run.key.is_served and truth.period and audit.missing > audit.examples / 2:
+    if last and run.key.is_served and period and audit.missing > audit.examples / 2:
         yield (
             "Most examples have no list that was served in time. The last list is of "
             f"{datetime.fromtimestamp(last // 10**6, UTC):%F %T} UTC, and the last test click of "
-            f"{truth.period.last:%F %T}. Check the clock, the unit of time and the session ids."
+            f"{period.last:%F %T}. Check the clock, the unit of time and the session ids."
         )
     if not audit.found and audit.missing < audit.examples:
         yield "No list holds its target. Check that its ids are written as the truth's are."
@@ -272,11 +270,11 @@ def _weak_signs(truth: Truth, run: Run) -> Iterator[str]:
         yield f"As many predictions are unknown as examples are missing. {CHECK_KEYS}."
 
 
-def _irregularities(truth: Truth, run: Run) -> Iterator[str]:
-    options, audit, reach = truth.options, run.audit, reach_of(truth, run)
+def _irregularities(run: Run) -> Iterator[str]:
+    options, audit, reach = run.truth.options, run.audit, reach_of(run)
     if beyond := [k for k in options.k if k > reach]:
         fate = "are a lower bound"
-        if not options.keeps_every_k(truth.expected.goals):
+        if not run.truth.keeps_every_k:
             fate = f"would be a lower bound, and are left out unless {setting('ks')} asks for them"
         yield (
             f"No list reaches k = {beyond[0]} (the longest has {reach}), "
@@ -286,16 +284,16 @@ def _irregularities(truth: Truth, run: Run) -> Iterator[str]:
         yield f"{empty:,} entries of the lists are empty; they keep their places."
     if late := _late_lists(run):
         yield f"{late:,} lists were served at or after their target's time, and do not score."
-    if run.found.key == BY_POSITION and truth.positions_may_shift:
+    if run.found.key == BY_POSITION and run.truth.positions_may_shift:
         yield (
             "The dataset has repeated rows or tied times, so a serving system may have counted "
             "other positions. Give the lists as served, with session_id and time."
         )
     if audit.ambiguous:
         yield f"{audit.ambiguous:,} examples were served several lists at once; the worst counts."
-    if run.opened.model.get("exclude_seen") and not options.exclude_seen:
+    if run.model.get("exclude_seen") and not options.exclude_seen:
         yield "This baseline left the prefix's items out of its lists."
-    if run.opened.reading.best_score and col.BEST_RANK not in run.ranks.columns:
+    if run.reading.best_score and col.BEST_RANK not in run.ranks.columns:
         yield f"{setting('best_score')} has no effect: the file has no scores."
     yield from run.found.notes
     yield from run.input.notes

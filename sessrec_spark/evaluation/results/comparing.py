@@ -4,33 +4,29 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 from sessrec_spark.engine.session import job
+from sessrec_spark.evaluation.joined import exposure_figures
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.evaluation.results.explanations import explain
 from sessrec_spark.evaluation.results.findings import Findings, add_means
+from sessrec_spark.evaluation.scored import Scored
 from sessrec_spark.evaluation.scoring import Scoring
-from sessrec_spark.evaluation.truth.dataset_truth import DatasetTruth
-from sessrec_spark.evaluation.truth.ground_truth import Truth
 from sessrec_spark.metrics.registry import OTTO_K, OTTO_WEIGHTS
 from sessrec_spark.metrics.summary import OTTO_SCORE, Estimates, Measure, Summary, Topic
-from sessrec_spark.reports.content import Diagnostics
 
 _EXPLAINED_PAIRS = 15  # of more, only those with the best model are explained
 
+Models = Mapping[str, Sequence[str]]  # each model's runs
 
-def compare(
-    truth: Truth,
-    scoring: Scoring,
-    summary: Summary,
-    estimates: Estimates,
-    models: Mapping[str, Sequence[str]],
-    diagnostics: Sequence[Diagnostics],
-) -> Findings:
+
+def compare(scored: Scored, summary: Summary, estimates: Estimates, models: Models) -> Findings:
     """Complete the estimates of `models`, given with their runs, and explain their differences."""
-    cut_offs = scoring.cut_offs
+    truth, scoring, diagnostics = scored.truth, scored.scoring, scored.diagnostics
+    for run in scored.runs:
+        estimates[Topic(run.name)] |= exposure_figures(run, scoring.cut_offs.ks)
     add_means(estimates, summary.means)
     if summary.has_otto_score and OTTO_SCORE not in estimates[Topic(scoring.runs[0])]:
         truth.info.notes.append("There is no OTTO score: one of its goals has no example.")
-    estimates = cut_offs.limit(estimates, summary.means)
+    estimates = scoring.cut_offs.limit(estimates, summary.means)
     pairs = summary.pairs
     if len(pairs) > _EXPLAINED_PAIRS:
         models_in_pairs = (model for pair in pairs for model in pair)
@@ -38,8 +34,7 @@ def compare(
         pairs = [pair for pair in pairs if best in pair]
     explanations = []
     if pairs:
-        is_public = isinstance(truth, DatasetTruth) and truth.is_public
-        with_cases = truth.options.show_histories or is_public
+        with_cases = truth.options.show_histories or truth.is_public
         items = [truth.items(one.ids) for one in diagnostics]
         first_runs = [(models[a][0], models[b][0]) for a, b in pairs]
         with job("Explaining the differences"):
@@ -49,9 +44,7 @@ def compare(
     )
 
 
-def summary_of(
-    scoring: Scoring, models: Mapping[str, Sequence[str]], options: Evaluation
-) -> Summary:
+def summary_of(scoring: Scoring, models: Models, options: Evaluation) -> Summary:
     """Say which figures to estimate, and which pairs of models to test."""
     ks, pairs = scoring.cut_offs.ks, list(combinations(models, 2))
     if options.reference:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
+from sessrec_spark.evaluation.truth.ground_truth import Truth
 from sessrec_spark.metrics.estimates import Estimate
 from sessrec_spark.metrics.summary import Estimates
 
@@ -41,20 +42,16 @@ class CutOffs:
         return limited
 
 
-def choose_cut_offs(
-    ks: Sequence[int], reach: Mapping[str, float], *, keeps_all: bool, is_fold: bool
-) -> CutOffs:
-    """Return `ks` without those that no run reaches, unless all are to be kept.
+def choose_cut_offs(reach: Mapping[str, float], truth: Truth) -> CutOffs:
+    """Return the options' cut-offs without those that no run reaches, unless all are to be kept.
 
     If a run reaches none of them, the length of its lists becomes a cut-off.
     """
-    shortest, longest = min(reach.values()), max(reach.values())
-    if keeps_all:
-        return CutOffs(ks, reach, keeps_all)
-    if is_fold:  # all folds' scores have the same columns
-        if shortest < min(ks):
-            problem = f"a model's lists reach no default cut-off: its longest has {shortest} items"
-            raise InputError(problem, f"Add {setting('ks', int(shortest))}")
-        return CutOffs(ks, reach, keeps_all)
+    ks, shortest = truth.options.k, min(reach.values())
     own = [int(shortest)] if shortest < min(ks) else []
-    return CutOffs(own + [k for k in ks if k <= longest], reach, keeps_all)
+    if own and truth.info.fold and not truth.keeps_every_k:
+        problem = f"a model's lists reach no default cut-off: its longest has {shortest} items"
+        raise InputError(problem, f"Add {setting('ks', int(shortest))}")
+    if truth.keeps_every_k or truth.info.fold:  # all folds' scores have the same columns
+        return CutOffs(ks, reach, truth.keeps_every_k)
+    return CutOffs(own + [k for k in ks if k <= max(reach.values())], reach, keeps_all=False)

@@ -7,12 +7,17 @@ from itertools import combinations
 from statistics import stdev
 from typing import Any
 
+from sessrec_spark.engine.session import current
+from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.metrics.estimates import Estimate, holm, mean_of
 from sessrec_spark.metrics.segments import Segment, require_few_groups
 from sessrec_spark.metrics.summary import Estimates, Measure, Topic
 from sessrec_spark.reports import content as rows
 
 _NO_VALUE = "(none)"
+# The options that a report keeps with each dataset, since figures under others do not compare.
+_RULES: tuple[str, ...] = ("missing", "reference", "head_share", "popular_items")
+_RULES += ("exclude_seen", "sampled", "fixed_negatives")
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,7 @@ class Findings:
             elif topic == Topic(topic.model):
                 report.metrics += (rows.MetricRow(**self._mean(topic, m)) for m in measures)
             elif topic == Topic(topic.model, topic.rival):
-                comparisons += [
-                    rows.Comparison(**self._test(topic, m), **self._record(topic, m))
-                    for m in measures
-                ]
+                comparisons += (self._comparison(topic, m) for m in measures)
         report.comparisons += _adjusted(comparisons, lambda test: (test.metric, test.k))
         self._add_segments(report)
         report.spreads += self._spreads()
@@ -63,16 +65,16 @@ class Findings:
         figures = {"difference": lead.value, "p_value": lead.p_value}
         return self._figure(measure, lead.interval) | models | figures
 
-    def _record(self, topic: Topic, measure: Measure) -> dict[str, Any]:
-        """Return the wins, losses and ties of a comparison, unless they would mislead."""
-        lead = self.estimates[topic][measure]
+    def _comparison(self, topic: Topic, measure: Measure) -> rows.Comparison:
+        """Return a test with its wins, losses and ties, unless those would mislead."""
+        lead, test = self.estimates[topic][measure], self._test(topic, measure)
         # Against a mean of runs, a third of a hit would count as much as a whole one.
         if lead.wins is None or topic.model in self.means or topic.rival in self.means:
-            return {}
+            return rows.Comparison(**test)
         if measure.metric == "hr" and (lead.wins - lead.losses) * lead.value < 0:
-            return {}  # the test weighs sessions equally, and these count examples
+            return rows.Comparison(**test)  # it weighs sessions equally, and wins count examples
         ties = lead.examples - lead.wins - lead.losses
-        return {"wins": lead.wins, "losses": lead.losses, "ties": ties}
+        return rows.Comparison(**test, wins=lead.wins, losses=lead.losses, ties=ties)
 
     def _add_segments(self, report: rows.ReportContent) -> None:
         tests = []
@@ -110,26 +112,39 @@ class Findings:
         """Where a sampled metric prefers another model than the full one does."""
         models = {t.model: own for t, own in self.estimates.items() if t == Topic(t.model)}
         for (a, of_a), (b, of_b) in combinations(models.items(), 2):
+            leads = {m: of_a[m].value - of_b[m].value for m in of_a if m in of_b}
             flipped = [
-                f"{full.metric}@{full.k}"
-                for full in of_a
-                if (sampled := Measure(f"sampled_{full.metric}", full.k)) in of_a.keys() & of_b
-                and (of_a[full].value - of_b[full].value)
-                * (of_a[sampled].value - of_b[sampled].value)
-                < 0
+                f"{metric}@{k}"
+                for (metric, k), lead in leads.items()
+                if lead * leads.get(Measure(f"sampled_{metric}", k), 0) < 0
             ]
             if flipped:
                 where = ", ".join(flipped)
                 yield f"Sampling orders {a} and {b} differently from the full metric: {where}."
 
 
-def across_folds(folds: Sequence[Findings], info: rows.DatasetInfo) -> Findings:
-    estimates = {
-        topic: _means([fold.estimates[topic] for fold in folds])
-        for topic in folds[0].estimates
-        if topic.kind in ("mean", "curve") and topic.segment is None
-    }
-    return Findings(info, estimates, folds[0].means)
+def report_of(
+    found: list[Findings], whole: rows.DatasetInfo | None, options: Evaluation
+) -> rows.ReportContent:
+    """Return the report of one dataset, or of the folds of `whole` and their mean."""
+    if whole:
+        whole.convention = found[0].info.convention
+        estimates = {
+            topic: _means([fold.estimates[topic] for fold in found])
+            for topic in found[0].estimates
+            if topic.kind in ("mean", "curve") and topic.segment is None
+        }
+        found = [*found, Findings(whole, estimates, found[0].means)]
+    engine, settings = current(), options.model_dump(mode="json")
+    made = rows.Provenance(
+        engine=engine.name, spark_version=engine.spark.version, settings=settings
+    )
+    report = rows.ReportContent(average=options.average, datasets=[], metrics=[], provenance=made)
+    for one in found:
+        for rule in _RULES:
+            setattr(one.info, rule, getattr(options, rule))
+        one.add_to(report)
+    return report
 
 
 def add_means(estimates: Estimates, means: Mapping[str, Sequence[str]]) -> None:

@@ -9,13 +9,16 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import functions as F
 
+from sessrec_spark.evaluation.runs.run_inputs import OpenRun
+from sessrec_spark.core.ragged import Integers
+from sessrec_spark.evaluation.join import with_item_numbers
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.materialising import collect_in_order
 from sessrec_spark.engine.session import job
-from sessrec_spark.evaluation.truth.example_set import ExampleSet, targets_of
+from sessrec_spark.evaluation.truth.example_set import ExampleSet
 from sessrec_spark.evaluation.truth.ground_truth import Truth
 from sessrec_spark.metrics.kernel import holds_fractions
 from sessrec_spark.predictions.column_roles import TruthSchema
@@ -32,11 +35,12 @@ from sessrec_spark.readers.input_tables import InputTable, open_parts
 _USUAL_TOP = 20
 _EXAMPLES_AT_ONCE = 2**18
 
+_Tables = Iterator[pa.Table]
 
-def recognise_matrix(
-    matrix: Matrix, reading: PredictionFormat, truth: Truth, expected: TruthSchema, examples: ExampleSet, key: Key
-) -> PredictionSource:
+
+def recognise_matrix(matrix: Matrix, run: OpenRun, expected: TruthSchema, examples: ExampleSet, key: Key) -> PredictionSource:
     """Read a matrix as predictions. `key.id` is the examples' column that numbers its rows."""
+    truth, reading = run.truth, run.reading
     if reading.ids is None:
         raise InputError("a matrix does not say what its entries are", SAY_IDS, matrix.path)
     if expected.types[col.EXAMPLE_ID] != "long":
@@ -47,17 +51,16 @@ def recognise_matrix(
         remedy = "Give one row for each example, and check that the file is of this split"
         raise InputError(problem, remedy, matrix.path)
     if not _holds_scores(matrix, reading, truth):
-        found = recognise(_table_of(item_lists(matrix), matrix, truth), PredictionFormat(), expected)
+        found = recognise(_table_of(item_lists(matrix), matrix), PredictionFormat(), expected)
         description = f"a NumPy matrix of the top {matrix.width:,} items, keyless"
         return replace(found, description=description)
     if expected.types[col.TARGET] != "long":
         raise InputError("a column's number cannot be a text id", SAY_IDS, matrix.path)
     counts, items = Counter[str](), truth.items(reading.ids)
-    sign = -1 if reading.best_score == "lowest" else 1
+    columns = items.columns_of(matrix.width, matrix.path)
     in_order = _targets_in_order(examples, key, items)
     with job(f"Ranking the scores of {matrix.path}"):
-        parts = _ranked(matrix, sign, items, in_order, max(truth.options.k), counts)
-        table = _table_of(parts, matrix, truth)
+        table = _table_of(_ranked(matrix, run, columns, in_order, counts), matrix)
     notes = []
     if (lost := counts["outside"]) and not expected.is_dataset:  # which counts its unseen targets
         problem = f"{lost:,} targets have no column in the matrix"
@@ -72,7 +75,7 @@ def recognise_matrix(
     return replace(found, description="a NumPy matrix of all scores, keyless", notes=tuple(notes))
 
 
-def _table_of(parts: Iterator[pa.Table], matrix: Matrix, truth: Truth) -> InputTable:
+def _table_of(parts: _Tables, matrix: Matrix) -> InputTable:
     """Send the parts to the tasks now, one at a time."""
     first = next(parts)
     return open_parts(first.schema, chain([first], parts), matrix.path, "")
@@ -87,42 +90,27 @@ def _holds_scores(matrix: Matrix, reading: PredictionFormat, truth: Truth) -> bo
     # Whole numbers may be ids or counts. Counts fill a row per catalog, and repeat within it.
     if matrix.width < truth.info.counts.get("items", 0) or (first[:, -1] == -1).any():
         return False
-    if matrix.dtype.kind != "f" and (
-        matrix.width <= _USUAL_TOP or len(set(first[0])) > matrix.width / 2
-    ):
+    looks_like_ids = matrix.width <= _USUAL_TOP or len(set(first[0])) > matrix.width / 2
+    if matrix.dtype.kind != "f" and looks_like_ids:
         return False
     remedy = f"Add {setting('layout', 'list')} or {setting('layout', 'scores')}"
     raise InputError("its whole numbers could be items or scores", remedy, matrix.path)
 
 
-def _targets_in_order(examples: ExampleSet, key: Key, items: ItemNaming) -> Iterator[pa.Table]:
+def _targets_in_order(examples: ExampleSet, key: Key, items: ItemNaming) -> _Tables:
     """Bring the targets and any prefixes to the driver, as the matrix names and orders them."""
-    names = [
-        name for name in (col.TARGET, col.TARGETS, col.PREFIX) if name in examples.frame.columns
-    ]
+    wanted = (col.TARGET, col.TARGETS, col.PREFIX)
+    names = [name for name in wanted if name in examples.frame.columns]
     # An id that is no row's number is refused by the join. Here it must only not span many parts.
     row = F.least(F.greatest(F.col(key.id), F.lit(-1)), F.lit(examples.count))
-    for part in collect_in_order(
-        examples.frame.select(row.alias(ID), *names), ID, step=_EXAMPLES_AT_ONCE
-    ):
-        named = {}
-        for name in names:
-            raw = ragged.whole(part[name])
-            is_list = name != col.TARGET
-            named[name] = renest(items.named(raw.flatten()), raw) if is_list else items.named(raw)
-        yield pa.table(named)
+    rows = examples.frame.select(row.alias(ID), *names)
+    for part in collect_in_order(rows, ID, step=_EXAMPLES_AT_ONCE):
+        yield with_item_numbers(items, names, part.select(names))
 
 
-def _ranked(
-    matrix: Matrix,
-    sign: int,
-    items: ItemNaming,
-    in_order: Iterator[pa.Table],
-    depth: int,
-    counts: Counter[str],
-) -> Iterator[pa.Table]:
+def _ranked(matrix: Matrix, run: OpenRun, columns: Integers, in_order: _Tables, counts: Counter[str]) -> _Tables:
     """Rank the matrix on the driver, a chunk at a time, beside the targets of its rows."""
-    columns = items.columns_of(matrix.width, matrix.path)
+    sign, depth = -1 if run.reading.best_score == "lowest" else 1, max(run.truth.options.k)
     held = next(in_order)
     for start, chunk in matrix.chunks():
         while len(held) < len(chunk):
@@ -134,11 +122,11 @@ def _ranked(
             raise InputError("a score is NaN", remedy, matrix.path, f"row {start + row}")
         if col.PREFIX in truth.column_names:
             scores = _without_seen(scores, truth[col.PREFIX])
-        targets = targets_of(truth).flatten().to_numpy()
+        has_several = col.TARGETS in truth.column_names
+        targets = (ragged.flat(truth[col.TARGETS]) if has_several else truth[col.TARGET]).to_numpy()
         is_outside = (targets < columns.min()) | (targets >= matrix.width)
         counts.update(targets=len(targets), outside=int(is_outside.sum()))
-        one_each = targets if col.TARGET in truth.column_names else None
-        yield pa.table(ranked_scores(scores, columns, one_each, depth))
+        yield pa.table(ranked_scores(scores, columns, None if has_several else targets, depth))
 
 
 def _without_seen(scores: np.ndarray, prefixes: pa.ChunkedArray) -> np.ndarray:

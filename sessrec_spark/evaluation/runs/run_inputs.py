@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from sessrec_spark.engine.session import current
+from sessrec_spark.evaluation.truth.ground_truth import Truth
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import merge, validate
@@ -38,13 +40,25 @@ class RunInput:
     reading: PredictionFormat = field(default_factory=PredictionFormat)
 
 
-@dataclass(frozen=True)
+@dataclass
 class OpenRun:
+    """One run's predictions, opened for one dataset or fold."""
+
     name: str
+    truth: Truth
     data: InputTable | Matrix
     reading: PredictionFormat
-    fold: FoldFilter | None = None
-    model: dict[str, Any] = field(default_factory=dict)  # what sessrec says of its own baseline
+    fold: FoldFilter | None
+    model: dict[str, Any]  # what sessrec says of its own baseline
+
+    @property
+    def path(self) -> str:
+        return self.data.path
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether sessrec made these lists itself."""
+        return bool(self.model)
 
     @property
     def is_replayed(self) -> bool:
@@ -52,75 +66,64 @@ class OpenRun:
         return isinstance(self.data, InputTable) and len(self.data.find(ours)) == len(ours)
 
 
-def expand(storage: Storage, given: RunInput) -> list[RunInput]:
+def expand(given: RunInput) -> list[RunInput]:
     """The models in a folder that `baseline` or `adaptive` wrote for several; else `given`."""
+    storage = current().storage
     receipt = read_receipt(storage, given.data) if _is_folder(storage, given.data) else None
     if receipt is None or receipt.kind != "predictions":
         return [given]
     inside = dict.fromkeys(name.partition("/")[0] for name in receipt.files if "/" in name)
-    models = [
-        RunInput(name, join(given.data, name), given.reading) for name in inside if name != "folds"
-    ]
-    return models or [given]
+    names = [name for name in inside if name != "folds"]
+    return [RunInput(name, join(given.data, name), given.reading) for name in names] or [given]
 
 
 def open_predictions(
-    engine: Engine,
-    given: RunInput,
-    shared: PredictionFormat,
-    expected: TruthSchema,
-    fold: str,
-    folds: list[str],
-    period: Period | None = None,
+    given: RunInput, shared: PredictionFormat, truth: Truth
 ) -> OpenRun:
-    """A collection's predictions are under `folds/N/`, at a path with `{fold}`, or in a column."""
-    storage, data = engine.storage, given.data
+    """Open one run's predictions for a truth, which may be one fold of a collection.
+
+    A fold's predictions are under `folds/N/`, at a path with `{fold}`, or marked by a column.
+    """
+    storage, data, fold = current().storage, given.data, truth.info.fold
     if fold and isinstance(data, str) and "{fold}" in data:
         data = data.replace("{fold}", fold)
     elif fold and _is_folder(storage, data) and storage.entry(join(data, "folds")):
         data = join(data, "folds", fold)
     is_ours = _is_ours(storage, data)
     said = {} if is_ours else shared.model_dump(exclude={"rows"}, exclude_defaults=True)
-    reading = PredictionFormat.model_validate(merge(said, given.reading.model_dump(exclude_defaults=True)))
+    own = given.reading.model_dump(exclude_defaults=True)
+    reading = PredictionFormat.model_validate(merge(said, own))
     if reading.time_format:
         validate(LogFormat, {"time_format": reading.time_format}, given.name)
-    if _is_text_array(data) and expected.types[col.TARGET] == "string" and not reading.ids:
+    if _is_text_array(data) and truth.expected.types[col.TARGET] == "string" and not reading.ids:
         reading = reading.model_copy(update={"ids": "raw"})  # the protocol's numbers are no text
-    opened = OpenRun(given.name, _open(engine, data, given.name, reading, expected, period), reading)
-    opened = replace(opened, model=getattr(data, "__dict__", {}).get(MODEL_ATTRIBUTE, {}))
+    table = _open(data, given.name, reading, truth)
+    model = getattr(data, "__dict__", {}).get(MODEL_ATTRIBUTE, {})
     for folder in (data, given.data) if is_ours else ():
-        opened = replace(opened, model=opened.model or {"model": given.name})
+        model = model or {"model": given.name}
         if storage.entry(file := join(folder, MODEL_FILE)):
-            opened = replace(opened, model=json.loads(storage.read_bytes(file)))
+            model = json.loads(storage.read_bytes(file))
     if not fold or data is not given.data:
-        return opened
-    found = opened.data.find({col.FOLD: [col.FOLD]}) if isinstance(opened.data, InputTable) else {}
-    if not isinstance(opened.data, InputTable) or not found:
+        return OpenRun(given.name, truth, table, reading, None, model)
+    if isinstance(table, Matrix) or not (found := table.find({col.FOLD: [col.FOLD]})):
         remedy = "Put each fold's in folds/N/, write {fold} in the path, or add a fold column"
-        raise InputError(
-            "the dataset is a collection, and these are not by fold", remedy, opened.data.path
-        )
-    table = replace(opened.data, is_numbered=False)
-    return replace(opened, data=table, fold=FoldFilter(found[col.FOLD], fold, folds))
+        problem = "the dataset is a collection, and these are not by fold"
+        raise InputError(problem, remedy, table.path)
+    own_fold = FoldFilter(found[col.FOLD], fold, truth.folds)
+    return OpenRun(given.name, truth, replace(table, is_numbered=False), reading, own_fold, model)
 
 
-def _open(
-    engine: Engine,
-    data: Any,
-    name: str,
-    reading: PredictionFormat,
-    expected: TruthSchema,
-    period: Period | None,
-) -> InputTable | Matrix:
+def _open(data: Any, name: str, reading: PredictionFormat, truth: Truth) -> InputTable | Matrix:
+    engine = current()
     if isinstance(data, np.ma.MaskedArray) and data.mask.any():
         remedy = "Give .filled(-numpy.inf) of scores, or .filled(-1) of items"
         raise InputError("some of its entries are masked", remedy, name)
-    data = _from_python(data, name, reading, expected)
+    data = _from_python(data, name, reading, truth.expected)
     if hasattr(data, "__array__") and not hasattr(data, "columns"):
         return Matrix(name, lambda: np.asarray(data))
     files = _matrix_files(engine.storage, data)
     if not files or not files[0].size or read_start(engine.storage, files[0], len(MAGIC)) != MAGIC:
-        return open_lists(engine, data, name, reading, expected, period)
+        return open_lists(data, name, reading, truth)
     if len(files) > 1:
         raise InputError("a matrix is one .npy file", "Join them with numpy.concatenate", data)
     return Matrix.open(data, engine.cleanup.enter_context(engine.storage.local_copy(files[0].path)))

@@ -19,39 +19,19 @@ _MIRRORED = Key("in the other row order", MIRRORED_ID)
 
 
 @dataclass
-class RunLists:
+class RunLists(OpenRun):
     """One file of predictions, ready to be joined."""
 
-    opened: OpenRun
     found: PredictionSource
     key: Key  # as `found.key`, but for the order of the rows
     items: ItemNaming
-
-    @property
-    def name(self) -> str:
-        return self.opened.name
-
-    @property
-    def path(self) -> str:
-        return self.opened.data.path
-
-    @property
-    def is_baseline(self) -> bool:
-        """Whether sessrec made these lists itself."""
-        return bool(self.opened.model)
 
     @property
     def is_mirrored(self) -> bool:
         return self.key == _MIRRORED
 
 
-def lists_of_runs(
-    truth: Truth,
-    examples: ExampleSet,
-    opened: Sequence[OpenRun],
-    rows: col.ExampleOrder | None,
-    by: Sequence[str],
-) -> list[RunLists]:
+def lists_of_runs(opened: Sequence[OpenRun], examples: ExampleSet, rows: col.ExampleOrder | None, by: Sequence[str]) -> list[RunLists]:
     """Find each run's layout and key. The lists keep the model columns that `by` names.
 
     `rows` is the order of a lone file, or of every keyless one that does not state its own.
@@ -59,27 +39,21 @@ def lists_of_runs(
     if rows and len(opened) == 1 and not opened[0].reading.rows:
         reading = opened[0].reading.model_copy(update={"rows": rows})
         opened, rows = [replace(opened[0], reading=reading)], None
-    runs = [_lists_of(truth, examples, one, rows, by) for one in opened]
+    runs = [_lists_of(one, examples, rows, by) for one in opened]
     if rows and not any(run.found.key == BY_ROW for run in runs):
         remedy = "Leave it out, or give it for the one model that is numbered in the other order"
         raise InputError(f"{setting('rows')} describes keyless files, and none is", remedy)
     return runs
 
 
-def _lists_of(
-    truth: Truth,
-    examples: ExampleSet,
-    opened: OpenRun,
-    rows: col.ExampleOrder | None,
-    by: Sequence[str],
-) -> RunLists:
-    reading, data, expected = opened.reading, opened.data, truth.expected
-    items = truth.items(reading.ids or "raw")
+def _lists_of(opened: OpenRun, examples: ExampleSet, rows: col.ExampleOrder | None, by: Sequence[str]) -> RunLists:
+    truth, reading, data = opened.truth, opened.reading, opened.data
+    items, expected = truth.items(reading.ids or "raw"), truth.expected
     if items.ids != "raw":
         expected = replace(expected, types=expected.types | {col.TARGET: "long"})
     if isinstance(data, Matrix):
         key = _row_key(truth, reading.rows or rows, data.path)
-        found = recognise_matrix(data, reading, truth, expected, examples, key)
+        found = recognise_matrix(data, opened, expected, examples, key)
     else:
         found = recognise(data, reading, expected, opened.fold, by)
         key = found.key
@@ -91,7 +65,7 @@ def _lists_of(
     if found.layout == "full-rank" and examples.has_several:
         problem = "it gives one rank for each example, and the truth has several targets"
         raise InputError(problem, "Give lists of items", data.path)
-    return RunLists(opened, found, key, items)
+    return RunLists(**vars(opened), found=found, key=key, items=items)
 
 
 def _row_key(truth: Truth, rows: col.ExampleOrder | None, path: str) -> Key:

@@ -4,6 +4,8 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
+from sessrec_spark.engine.session import current
+from sessrec_spark.evaluation.truth.ground_truth import Truth
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.datasets.manifest import Period
 from sessrec_spark.engine.session import Engine
@@ -17,27 +19,20 @@ from sessrec_spark.readers.input_tables import InputTable
 _MARGIN = timedelta(days=2)  # covers partitions that are dated in any time zone
 
 
-def open_lists(
-    engine: Engine,
-    data: Any,
-    name: str,
-    reading: PredictionFormat,
-    expected: TruthSchema,
-    period: Period | None,
-) -> InputTable:
+def open_lists(data: Any, name: str, reading: PredictionFormat, truth: Truth) -> InputTable:
     """Open a table of predictions, and prune it if its lists are joined by their times.
 
     No list from before the first test click can score. Later partitions are all read, since a
     list may have arrived late.
     """
-    wanted = spellings(reading, expected)
-    if period is not None:
-        window = round((period.first - _MARGIN).timestamp() * 1e6), None
+    wanted = spellings(reading, truth.expected)
+    if truth.period is not None:
+        window = round((truth.period.first - _MARGIN).timestamp() * 1e6), None
         with suppress(InputError):  # if the whole table has this fault, it is refused below
-            table = open_table(engine, data, name, wanted, window)
-            if not table.listing.pruned or _is_joined_by_time(table, reading, expected):
+            table = open_table(current(), data, name, wanted, window)
+            if not table.listing.pruned or _is_joined_by_time(table, reading, truth.expected):
                 return table
-    return open_table(engine, data, name, wanted)
+    return open_table(current(), data, name, wanted)
 
 
 def _is_joined_by_time(table: InputTable, reading: PredictionFormat, expected: TruthSchema) -> bool:

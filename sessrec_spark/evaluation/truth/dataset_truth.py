@@ -1,7 +1,5 @@
 """A stored dataset as the ground truth."""
 
-from dataclasses import dataclass
-
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -11,11 +9,10 @@ from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import suggest
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.datasets import fairness
-from sessrec_spark.datasets.manifest import Manifest, Period
+from sessrec_spark.datasets.manifest import Manifest
 from sessrec_spark.datasets.store import Dataset
 from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.sail_memory import wide_rows
-from sessrec_spark.engine.session import Engine
 from sessrec_spark.engine.tasks import array_position, column_named
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.evaluation.truth.example_set import (
@@ -40,23 +37,20 @@ from sessrec_spark.reports.content import DatasetInfo
 _CHECKED_CLICKS = 5_000_000  # past this, the checks would take longer than the evaluation
 
 
-@dataclass
 class DatasetTruth(Truth):
-    dataset: Dataset
+    """A dataset's test examples, with the segments and the catalog that a dataset allows."""
 
-    @classmethod
-    def open(
-        cls, engine: Engine, dataset: Dataset, options: Evaluation, info: DatasetInfo
-    ) -> "DatasetTruth":
-        manifest = dataset.manifest
+    def __init__(
+        self, dataset: Dataset, options: Evaluation, info: DatasetInfo, folds: list[str]
+    ) -> None:
+        self.dataset, self.options, self.info, self.folds = dataset, options, info, folds
+        manifest, protocol = dataset.manifest, dataset.manifest.protocol or {}
         for name in options.by:
             if name not in manifest.kept:
-                problem = (
-                    f"the dataset did not keep a column {name!r} ({suggest(name, manifest.kept)})"
-                )
+                hint = suggest(name, manifest.kept)
                 keep = setting("settings.reader.keep", [*manifest.kept, name])
-                remedy = f"Prepare it again with {keep}"
-                raise InputError(problem, remedy, info.path)
+                problem = f"the dataset did not keep a column {name!r} ({hint})"
+                raise InputError(problem, f"Prepare it again with {keep}", info.path)
         if options.rest_of_session and manifest.several_targets:
             problem = f"{setting('rest_of_session', True)} is for datasets with one target"
             raise InputError(problem, "Leave it out", info.path)
@@ -66,37 +60,19 @@ class DatasetTruth(Truth):
             col.POSITION: "long",
             col.TARGET: manifest.item_type,
         }
-        reader = (manifest.protocol or {}).get("reader", {"time_format": "epoch_s"})
+        reader = protocol.get("reader", {"time_format": "epoch_s"})
         log = LogFormat.model_construct(**reader) if manifest.test_period else None
-        expected = TruthSchema(
+        self.expected = TruthSchema(
             types, manifest.split_id, True, tuple(manifest.goals), log, tuple(manifest.kept)
         )
-        return cls(engine, options, info, expected, dataset)
-
-    @property
-    def example_order(self) -> col.ExampleOrder | None:
-        manifest = self.dataset.manifest
+        self.catalog_size = options.catalog_size or manifest.counts.items
+        self.period = manifest.test_period
+        self.positions_may_shift = bool(manifest.repeated_rows or manifest.tied_times)
+        shows_histories = protocol.get("paper", {}).get("show_histories")
+        self.is_public = bool(manifest.published_split and shows_histories)
         has_runs = manifest.sessions_known and not manifest.several_targets
-        return manifest.example_order if has_runs and manifest.example_order != "time" else None
-
-    @property
-    def catalog_size(self) -> int:
-        return self.options.catalog_size or self.dataset.manifest.counts.items
-
-    @property
-    def positions_may_shift(self) -> bool:
-        return bool(self.dataset.manifest.repeated_rows or self.dataset.manifest.tied_times)
-
-    @property
-    def period(self) -> Period | None:
-        return self.dataset.manifest.test_period
-
-    @property
-    def is_public(self) -> bool:
-        """Whether the protocol asks to show histories, and the counts are its published split's."""
-        manifest = self.dataset.manifest
-        paper = (manifest.protocol or {}).get("paper", {})
-        return bool(manifest.published_split and paper.get("show_histories"))
+        if has_runs and manifest.example_order != "time":
+            self.example_order = manifest.example_order
 
     def fairness(self) -> dict[str, str]:
         counts = self.dataset.counts
@@ -107,9 +83,8 @@ class DatasetTruth(Truth):
     def items(self, ids: str) -> ItemNaming:
         if ids == "raw":
             return RawItems(ids, self.dataset.catalog)
-        return NumberedItems(
-            ids, self.dataset.catalog, ragged.whole(self.dataset.numbering[col.ITEM_ID])
-        )
+        numbering = ragged.whole(self.dataset.numbering[col.ITEM_ID])
+        return NumberedItems(ids, self.dataset.catalog, numbering)
 
     def load(self, *, is_replayed: bool) -> ExampleSet:
         manifest, options = self.dataset.manifest, self.options
@@ -181,9 +156,8 @@ class DatasetTruth(Truth):
     def _with_popularity(self, examples: DataFrame) -> DataFrame:
         """Say whether each target is in the head, in the tail, or has no click in train."""
         supports = self.dataset.catalog[col.SUPPORT].to_numpy()
-        items = self.dataset.unordered("items").select(
-            F.col(col.ITEM_ID).alias(col.TARGET), col.SUPPORT
-        )
+        items = self.dataset.unordered("items")
+        items = items.select(F.col(col.ITEM_ID).alias(col.TARGET), col.SUPPORT)
         examples = examples.join(items, col.TARGET, "left").fillna(0, col.SUPPORT)
         if (popular := self.popular_items()) is None:
             least = seg.head_support(supports, self.options.head_share)
@@ -195,12 +169,15 @@ class DatasetTruth(Truth):
 
     def _with_replay_segments(self, examples: DataFrame) -> DataFrame:
         """Add the tenth of the replay that each example falls into, and its target's age."""
-        column, start, span = _extent_of_replay(self.dataset.manifest)
-        tenth = F.greatest(
-            F.least(F.floor((F.col(column) - start) / span * 10), F.lit(9)), F.lit(0)
-        )
+        manifest, period = self.dataset.manifest, self.period
+        if manifest.kind == "stream" or period is None:
+            progress = F.col(col.EXAMPLE_ID) / manifest.counts.test_examples
+        else:
+            first, last = (round(time.timestamp() * 1e6) for time in (period.first, period.last))
+            progress = (F.col(ANSWERED_AT) - first) / max(last - first, 1)
+        tenth = F.greatest(F.least(F.floor(progress * 10), F.lit(9)), F.lit(0))
         examples = examples.withColumn(seg.PERIOD.column, tenth.cast("byte"))
-        if self.period is None:
+        if period is None:
             return examples
         clicks = self.dataset.unordered("train").union(self.dataset.unordered("test"))
         by_item = clicks.groupBy(F.col(col.ITEM_ID).alias(col.TARGET))
@@ -228,11 +205,3 @@ def describe(manifest: Manifest, path: str, name: str, fold: str) -> DatasetInfo
     if manifest.input:
         note_input(info, manifest.input)
     return info
-
-
-def _extent_of_replay(manifest: Manifest) -> tuple[str, int, int]:
-    period = manifest.test_period
-    if manifest.kind == "stream" or period is None:
-        return col.EXAMPLE_ID, 0, manifest.counts.test_examples
-    first, last = (round(time.timestamp() * 1e6) for time in (period.first, period.last))
-    return ANSWERED_AT, first, max(last - first, 1)

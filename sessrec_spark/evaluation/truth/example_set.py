@@ -1,14 +1,13 @@
 """The examples of one evaluation, and the columns that describe a dataset's."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
-from sessrec_spark.core import ragged
 from sessrec_spark.engine.tasks import from_tables
 from sessrec_spark.metrics import segments as seg
 from sessrec_spark.metrics.ranks import IS_TAIL, REST_CLICKS
@@ -36,21 +35,16 @@ class ExampleSet:
     notes: tuple[str, ...] = ()
 
 
-def targets_of(rows: pa.Table) -> pa.ListArray:
-    if col.TARGETS in rows.column_names:
-        return ragged.whole(rows[col.TARGETS])
-    return ragged.nest(rows[col.TARGET], np.ones(len(rows), np.int64))
-
-
 def first_values(rows: DataFrame, name: str) -> list[str]:
     """Return the five lowest values of a column for a message, and "..." if there are more."""
     found = [str(row[0]) for row in rows.select(name).orderBy(name).limit(6).collect()]
     return [*found[:5], "..."] if len(found) > 5 else found
 
 
-def bin_of(value: Column, bins: seg.Bins) -> Column:
-    """Return the number of the bin that each value falls into."""
-    return sum(((value >= start).cast("int") for start in bins.starts[1:]), F.lit(0)).cast("byte")
+def bin_of(value: Column, starts: Iterable[int]) -> Column:
+    """Return the number of the bin that each value falls into, given where the bins start."""
+    passed = ((value >= start).cast("int") for start in list(starts)[1:])
+    return sum(passed, F.lit(0)).cast("byte")
 
 
 def with_session_ends(examples: DataFrame) -> DataFrame:
@@ -71,10 +65,8 @@ def with_session_ends(examples: DataFrame) -> DataFrame:
 
 def after_each_click(clicks: DataFrame, *, times: bool, rest: bool) -> DataFrame:
     """Describe the prefix that ends with each test click, under the position of its target."""
-    session, time = (
-        Window.partitionBy(col.SESSION_ID).orderBy(col.POSITION),
-        F.unix_micros(col.TIME),
-    )
+    session = Window.partitionBy(col.SESSION_ID).orderBy(col.POSITION)
+    time = F.unix_micros(col.TIME)
     columns = {col.POSITION: F.col(col.POSITION).cast("long") + 1}
     if times:
         # A protocol may keep a session's clicks out of time order.

@@ -5,7 +5,7 @@ from typing import Any
 
 from sessrec_spark.datasets.manifest import is_dataset
 from sessrec_spark.datasets.store import open_dataset
-from sessrec_spark.engine.session import Engine
+from sessrec_spark.engine.session import current
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.evaluation.truth.dataset_truth import DatasetTruth, describe
 from sessrec_spark.evaluation.truth.ground_truth import Truth
@@ -18,22 +18,21 @@ from sessrec_spark.storage.files import CATALOG_PREFIX, join, name_of
 
 
 def open_truths(
-    engine: Engine, data: Any, options: Evaluation, name: str | None
+    data: Any, options: Evaluation, name: str | None
 ) -> tuple[Sequence[Truth], DatasetInfo | None]:
     """One truth; or a collection's, and the description of their mean."""
+    engine = current()
     is_path = isinstance(data, str) and not data.startswith(CATALOG_PREFIX)
     if not is_path or not is_dataset(engine.storage, data):
         if wanted := {name: [name] for name in options.by if names_a_model(name)}:
             options = _for_truth(options, open_table(engine, data, "truth", SPELLINGS).find(wanted))
-        return [PlainTruth.open(engine, data, options, name)], None
+        return [PlainTruth(data, options, name)], None
     whole = open_dataset(engine.storage, data)
-    name = name or whole.manifest.name
-    truths = []
-    for child, fold in whole.folds().items():
+    name, folds = name or whole.manifest.name, whole.folds()
+    truths, names = [], [name_of(child) for child in folds]
+    for child, fold in folds.items():
         info = describe(fold.manifest, join(data, child), name, name_of(child))
-        truths.append(
-            DatasetTruth.open(engine, fold, _for_truth(options, fold.manifest.kept), info)
-        )
+        truths.append(DatasetTruth(fold, _for_truth(options, fold.manifest.kept), info, names))
     is_collection = whole.manifest.kind == "collection"
     return truths, describe(whole.manifest, data, name, MEAN) if is_collection else None
 

@@ -2,14 +2,13 @@
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
 import pyarrow as pa
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.datasets.manifest import Period
-from sessrec_spark.engine.session import Engine
+from sessrec_spark.engine.session import current
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.evaluation.truth.example_set import ExampleSet
 from sessrec_spark.predictions.column_roles import TruthSchema
@@ -19,12 +18,18 @@ from sessrec_spark.reports.content import DatasetInfo
 from sessrec_spark.storage.files import name_of
 
 
-@dataclass
 class Truth(ABC):
-    engine: Engine
+    """What predictions are scored against. The defaults are those of a plain table."""
+
     options: Evaluation
     info: DatasetInfo
     expected: TruthSchema
+    catalog_size: int | None
+    folds: list[str]  # the names of all folds, if this is one of a collection
+    example_order: col.ExampleOrder | None = None  # None if rows cannot be in the other order
+    period: Period | None = None  # of the test
+    positions_may_shift = False
+    is_public = False  # whether a report may show histories without being asked
 
     @abstractmethod
     def load(self, *, is_replayed: bool) -> ExampleSet: ...
@@ -34,21 +39,9 @@ class Truth(ABC):
         """The items as predictions with these `ids` name them."""
 
     @property
-    def example_order(self) -> col.ExampleOrder | None:
-        """None where a matrix's rows cannot be in the other order."""
-        return None
-
-    @property
-    def catalog_size(self) -> int | None:
-        return self.options.catalog_size
-
-    @property
-    def positions_may_shift(self) -> bool:
-        return False
-
-    @property
-    def period(self) -> Period | None:
-        return None
+    def keeps_every_k(self) -> bool:
+        """Whether the cut-offs were chosen: by the user, or by the rules of OTTO's goals."""
+        return "k" in self.options.model_fields_set or bool(self.expected.goals)
 
     def fairness(self) -> dict[str, str]:
         """Whether the truth is a fair test: each check's finding."""
@@ -58,7 +51,7 @@ class Truth(ABC):
         path, kind = self.options.popular_items, self.expected.types[col.TARGET]
         if path is None:
             return None
-        lines = self.engine.storage.read_bytes(path).decode("utf-8-sig", "replace").splitlines()
+        lines = current().storage.read_bytes(path).decode("utf-8-sig", "replace").splitlines()
         remedy = "Write one raw item id on each line, without a header"
         items = {line.strip(): number for number, line in enumerate(lines, start=1) if line.strip()}
         for item, number in items.items():

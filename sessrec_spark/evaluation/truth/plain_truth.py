@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,7 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.materialising import materialise
-from sessrec_spark.engine.session import Engine
+from sessrec_spark.engine.session import current
 from sessrec_spark.engine.tasks import map_tables, schema_of
 from sessrec_spark.evaluation.options import Evaluation
 from sessrec_spark.evaluation.truth.example_set import ExampleSet, first_values, with_tail
@@ -28,56 +27,47 @@ from sessrec_spark.predictions.truth_table import (
     RELEVANT,
     REPEATED,
     SPELLINGS,
-    TruthRows,
     read_truth,
     tidy_targets,
 )
 from sessrec_spark.readers.formats import open_table
-from sessrec_spark.readers.sources import Source
 from sessrec_spark.reports.content import DatasetInfo
 from sessrec_spark.storage.files import name_of
 
 
-@dataclass
 class PlainTruth(Truth):
-    source: Source
-    rows: TruthRows
-    file_format: str
+    """A table of examples and their targets, which has no train clicks and no catalog."""
 
-    @classmethod
-    def open(cls, engine: Engine, data: Any, options: Evaluation, name: str | None) -> "PlainTruth":
-        opened = open_table(engine, data, "truth", SPELLINGS)
+    def __init__(self, data: Any, options: Evaluation, name: str | None) -> None:
+        opened = open_table(current(), data, "truth", SPELLINGS)
         path, files = opened.path, opened.listing.files
         if options.rest_of_session:
             problem = f"{setting('rest_of_session', True)} needs whole sessions"
             raise InputError(problem, "Give a dataset", path)
-        source, rows = read_truth(
+        self.source, self.rows = read_truth(
             opened,
             many=options.targets == "many",
             by=options.by,
             prefixes=options.exclude_seen,
             accept_suspect=options.accept_suspect,
         )
-        has_sessions = col.SESSION_ID in rows.expected.types
+        self.options, self.expected, self.folds = options, self.rows.expected, []
+        self.file_format, self.catalog_size = opened.format, options.catalog_size
+        self.is_trec = opened.format == "TREC"  # its rules hold for ties and empty queries
+        has_sessions = col.SESSION_ID in self.expected.types
         if options.average == "session" and not has_sessions:
             problem = f"{setting('average', 'session')} needs sessions"
             raise InputError(problem, "Add a session_id column", path)
         # Hadoop's spelling of a local file, under which earlier reports know it.
         stamps = [(re.sub("^/", "file:/", f.location), f.size, f.modified_ms) for f in files]
-        info = DatasetInfo(
+        self.info = DatasetInfo(
             dataset=name or (name_of(path).partition(".")[0] if files else path) or "truth",
             kind="truth",
             path=path,
-            split_id=rows.expected.split_id,
+            split_id=self.expected.split_id,
             files_id=hashlib.sha256(repr(stamps).encode()).hexdigest()[:16] if files else None,
             sessions_known=has_sessions,
         )
-        return cls(engine, options, info, rows.expected, source, rows, opened.format)
-
-    @property
-    def is_trec(self) -> bool:
-        """Whether trec_eval's rules hold, for ties and for queries without targets."""
-        return self.file_format == "TREC"
 
     def load(self, *, is_replayed: bool) -> ExampleSet:
         frame = materialise(self.source.frame(self.rows.convert, self.rows.schema))
@@ -101,9 +91,8 @@ class PlainTruth(Truth):
         if col.TARGETS in frame.columns:
             frame, found = self._with_tidy_targets(frame)
             scored_empty = found.empty if self.is_trec else 0
-            count = (
-                found.examples - found.empty + scored_empty if found.examples > found.empty else 0
-            )
+            with_target = found.examples - found.empty
+            count = with_target + scored_empty if with_target else 0
             # Qrels in which every query has one relevant item are a truth of next items.
             may_be_single = self.file_format in ("TREC", "JSON") and self.options.targets == "one"
             has_several = bool(found.several or scored_empty or not may_be_single)
@@ -121,9 +110,8 @@ class PlainTruth(Truth):
     def items(self, ids: str) -> ItemNaming:
         if ids != "raw" and self.expected.types[col.TARGET] != "long":
             problem = f"{setting('ids', ids)} needs item numbers, and the targets are text"
-            raise InputError(
-                problem, f"Use {setting('ids', 'raw')}, or give a dataset", self.info.path
-            )
+            remedy = f"Use {setting('ids', 'raw')}, or give a dataset"
+            raise InputError(problem, remedy, self.info.path)
         return TrecItems(ids) if self.is_trec else ItemNaming(ids)
 
     def _by_example(self, rows: DataFrame) -> DataFrame:
@@ -171,7 +159,6 @@ class PlainTruth(Truth):
         elif found.empty and not self.expected.goals:
             notes.append(f"{found.empty:,} examples have no target, and are left out.")
         if found.repeated:
-            notes.append(
-                f"{found.repeated:,} targets repeat another of their example, and count once."
-            )
+            repeats = f"{found.repeated:,} targets repeat another of their example"
+            notes.append(f"{repeats}, and count once.")
         return notes

@@ -1,0 +1,64 @@
+"""Checking the joined runs of one dataset or fold, and deciding which metrics they get."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sessrec_spark.engine.session import job
+from sessrec_spark.evaluation.checks.diagnostics import diagnose, reach_of, require_sound_join
+from sessrec_spark.evaluation.joined import (
+    Run,
+    add_exposure,
+    side_by_side,
+    with_list_labels,
+)
+from sessrec_spark.evaluation.results.cut_offs import choose_cut_offs
+from sessrec_spark.evaluation.sampling import with_candidates
+from sessrec_spark.evaluation.scoring import Scoring
+from sessrec_spark.evaluation.truth.example_set import ExampleSet
+from sessrec_spark.evaluation.truth.ground_truth import Truth
+from sessrec_spark.metrics.segments import Segment
+from sessrec_spark.reports.content import Diagnostics
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One dataset or fold, joined and checked."""
+
+    truth: Truth
+    runs: list[Run]
+    diagnostics: list[Diagnostics]
+    scoring: Scoring
+
+
+def checked(truth: Truth, examples: ExampleSet, runs: list[Run], by: Sequence[str]) -> Scored:
+    """Refuse a run whose figures would be wrong, and put the ranks of all runs side by side."""
+    options, info, has_several = truth.options, truth.info, examples.has_several
+    with job("Checking the predictions"):
+        for run in runs:
+            require_sound_join(run, examples.count)
+        ranks, count = side_by_side(truth, examples, runs)
+        for run in runs:
+            add_exposure(run, ranks, count)
+    of_lists = [Segment(name) for name in by if name not in options.by]
+    ranks = with_list_labels(ranks, len(runs), of_lists)
+    cut_offs = choose_cut_offs({run.name: reach_of(run) for run in runs}, truth)
+    reported = [k for k in cut_offs.ks if any(cut_offs.has(run.name, k) for run in runs)]
+    diagnostics = [diagnose(run, reported) for run in runs]
+    info.notes += [*examples.notes, *options.notes(has_several=has_several)]
+    info.convention = options.convention if has_several else None
+    if options.sampled:
+        ranks = with_candidates(ranks, runs, has_several=has_several)
+    scoring = Scoring(
+        ranks,
+        [run.name for run in runs],
+        [run.name for run in runs if run.audit.tied_targets],
+        cut_offs,
+        examples.cluster,
+        examples.segments + of_lists,
+        truth.expected.goals,
+        has_several,
+        options.convention if has_several else "trec",
+        options.sampled or 0,
+        info.fold,
+    )
+    return Scored(truth, runs, diagnostics, scoring)
