@@ -207,3 +207,15 @@ def test_there_is_no_otto_score_without_one_of_its_goals(spark, tmp_path):
 
     assert "otto_score" not in values(report, 20)
     assert "There is no OTTO score" in report.content.datasets[0].notes[-1]
+
+
+def test_rows_of_one_example_must_agree_in_their_prefix(spark):
+    truth = pd.DataFrame({"example_id": 0, "target": [4, 5], "prefix": [[1, 2], [1]]})
+    lists = {"m": pd.DataFrame({"example_id": [0], "items": [[2, 4, 5]]})}
+
+    with pytest.raises(sr.InputError, match="example 0: its rows differ in prefix"):
+        sr.evaluate(truth, lists, ks=2, targets="many", exclude_seen=True)
+    truth["prefix"] = [[1, 2]] * 2
+    report = sr.evaluate(truth, lists, ks=2, targets="many", exclude_seen=True)
+
+    assert report.metrics.query("metric == 'recall'")["value"].item() == 1

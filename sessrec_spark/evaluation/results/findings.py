@@ -32,7 +32,7 @@ class Findings:
     def add_to(self, report: rows.ReportContent) -> None:
         report.datasets.append(self.info)
         self.info.notes += self._reorderings()
-        comparisons = []
+        comparisons: list[rows.Comparison] = []
         for topic, measures in self.estimates.items():
             if topic.kind == "curve":
                 rates = [estimate.value for estimate in measures.values()]

@@ -115,10 +115,10 @@ class PlainTruth(Truth):
         return TrecItems(ids) if self.is_trec else ItemNaming(ids)
 
     def _by_example(self, rows: DataFrame) -> DataFrame:
-        """Put the rows of each example together. Refuse a group or flag that differs among them."""
+        """Put the rows of each example together. Refuse a group, flag or prefix that varies."""
         key = [name for name in (col.EXAMPLE_ID, col.SESSION_ID) if name in rows.columns]
         lists = [name for name in (col.TARGETS, GAINS) if name in rows.columns]
-        constant = [*self.rows.flags, *self.rows.groups]
+        constant = [*self.rows.flags, *self.rows.groups, *{col.PREFIX} & set(rows.columns)]
         grouped = rows.groupBy(*key).agg(
             F.collect_list(F.struct(*(F.col(name)[0].alias(name) for name in lists))).alias("all"),
             *(F.min(name).alias(name) for name in rows.columns if name not in key + lists),
@@ -131,6 +131,8 @@ class PlainTruth(Truth):
                 if name in self.rows.flags:
                     raise unused_column(column, self.info.path, place)
                 remedy = f"Give {setting('by')} a column with one value for each example"
+                if name == col.PREFIX:
+                    remedy = "Give the example's whole history in each of its rows"
                 raise InputError(f"its rows differ in {column}", remedy, self.info.path, place)
         return grouped.select(*rows.drop(*self.rows.flags).columns)
 
