@@ -63,6 +63,23 @@ def foreign_python(folder):
     return str(python)
 
 
+def event_log(folder):
+    """The settings under which Spark logs its events to `folder`, for `events_in`."""
+    folder.mkdir()
+    settings = ["enabled=true", f"dir={folder}", "compress=false", "rolling.enabled=false"]
+    return [f"--conf=spark.eventLog.{setting}" for setting in settings]
+
+
+def events_in(folder, kind=""):
+    lines = (line for log in folder.glob("[!.]*") for line in log.read_text().splitlines())
+    return [event for event in map(json.loads, lines) if event["Event"].endswith(kind)]
+
+
+def job_names(folder):
+    jobs = events_in(folder, "JobStart")
+    return {job["Properties"].get("spark.job.description", "") for job in jobs}
+
+
 def can_import(python, module):
     command = [python, "-c", f"import {module}"]
     done = subprocess.run(command, cwd=python.parent, env=environment(), capture_output=True)
@@ -83,6 +100,7 @@ def test_the_nightly_run_survives_a_lost_executor_and_equals_local_mode(sessrec,
         "spark.driver.extraJavaOptions": QUICK_JAVA,
     }
     command = [SUBMIT, "--master", master, "--py-files", "package.zip"]
+    command += event_log(tmp_path / "events")
     command += [part for pair in settings.items() for part in ("--conf", "=".join(pair))]
     command += [CHECKOUT / "jobs/run.py", *nightly, f"--var=root={root}", f"--status={root}/s.json"]
 
@@ -109,6 +127,7 @@ def test_the_nightly_run_survives_a_lost_executor_and_equals_local_mode(sessrec,
     pd.testing.assert_frame_equal(remote, local, rtol=0, atol=1e-12)
     assert json.loads((tmp_path / "remote/s.json").read_text())["status"] == "ok"
     assert "Lost executor" in (tmp_path / "log").read_text()
+    assert {name.partition(" ")[0] for name in job_names(tmp_path / "events")} == {"sessrec"}
 
 
 @pytest.fixture(scope="module")
@@ -160,6 +179,7 @@ def test_the_commands_work_on_a_cluster_that_speculates(cluster, tmp_path):
     eagerly = ["=true", ".multiplier=0.5", ".quantile=0.1", ".minTaskRuntime=0", ".interval=20ms"]
     options = [f"--master={cluster[0]}", *(f"--conf=spark.speculation{one}" for one in eagerly)]
     options.append(f"--conf=spark.executor.extraJavaOptions={QUICK_JAVA}")
+    options += event_log(tmp_path / "events")
     client = environment(
         SESSREC_ENGINE="spark",
         SESSREC_TEST_SUBMIT=" ".join(options),
@@ -168,20 +188,19 @@ def test_the_commands_work_on_a_cluster_that_speculates(cluster, tmp_path):
 
     run_tests(client, *CONFORMANCE)
 
+    tasks = events_in(tmp_path / "events", "TaskStart")
+    assert any(task["Task Info"]["Speculative"] for task in tasks)
+
 
 def test_the_event_log_of_evaluate_shows_named_jobs_with_a_join_the_udf_and_an_aggregate(tmp_path):
-    (logs := tmp_path / "logs").mkdir()
-    settings = ["enabled=true", f"dir={logs}", "compress=false", "rolling.enabled=false"]
     command = [SUBMIT, "--master=local[2]", f"--driver-java-options={QUICK_JAVA}"]
-    command += [f"--conf=spark.eventLog.{setting}" for setting in settings]
+    command += event_log(logs := tmp_path / "logs")
     command += [CHECKOUT / "jobs/evaluate.py", FIRST_RELEASE / "dataset", f"--out={tmp_path}/out"]
     command += [f"--predictions={FIRST_RELEASE}/predictions/markov"]
 
     subprocess.run(command, env=environment(PYTHONPATH=str(CHECKOUT)), check=True)
 
-    events = list(map(json.loads, next(logs.glob("local*")).read_text().splitlines()))
-    jobs = [event for event in events if event["Event"] == "SparkListenerJobStart"]
-    names = {job["Properties"].get("spark.job.description", "") for job in jobs}
+    events, names = events_in(logs), job_names(logs)
     assert all(name.startswith("sessrec evaluate: ") for name in names), names
     assert "sessrec evaluate: joining markov to the truth" in names
     plans = " ".join(event.get("physicalPlanDescription", "") for event in events)

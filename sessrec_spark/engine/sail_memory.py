@@ -38,6 +38,11 @@ def wide_rows(width: float) -> Iterator[None]:
         engine.spark.sql(f"SET {_BATCH_SIZE}={usual}")
 
 
+def row_group_options() -> dict[str, str]:
+    """Return the writer's options under `wide_rows`. Sail holds a whole row group in memory."""
+    return {"maxRowGroupSize": str(16 * rows)} if (rows := _batch_rows.get()) else {}
+
+
 def with_joins_that_fit(action: Callable[[], Result]) -> Result:
     """Run an action. If Sail's memory is too small for it, run it again with sort-merge joins.
 

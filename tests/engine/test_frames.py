@@ -81,7 +81,8 @@ def test_a_kernel_and_a_table_may_be_larger_than_a_message(spark):
     numbers = np.arange(140 * 2**20 // 8)  # a message holds 128 MiB
 
     with running():
-        frame = tasks.from_tables([pa.table({"id": numbers[::1000]})], pa.schema({"id": "int64"}))
+        frame = tasks.from_tables([pa.table({"id": numbers})], pa.schema({"id": "int64"}))
+        frame = frame.where("id % 1000 = 0")
         found = tasks.map_tables(
             frame, lambda table: pa.table({"id": numbers[table["id"]]}), pa.schema({"id": "int64"})
         )

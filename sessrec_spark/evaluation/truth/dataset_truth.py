@@ -127,7 +127,7 @@ class DatasetTruth(Truth):
         frame = materialise(frame)
         if options.exclude_seen:  # last and on the right, so that no join holds the prefixes
             prefixes = self.dataset.unordered("examples").select(col.EXAMPLE_ID, col.PREFIX)
-            with wide_rows(64):
+            with wide_rows(frame.agg(F.avg(col.POSITION)).collect()[0][0]):
                 frame = materialise(frame.join(prefixes, col.EXAMPLE_ID, "inner"))
         return ExampleSet(frame, count, col.SESSION_ID, segments, not has_one, tuple(notes))
 
