@@ -71,8 +71,10 @@ def spark(tmp_path_factory):
         patch.setenv(
             "PYSPARK_SUBMIT_ARGS",
             f"{os.environ.get('SESSREC_TEST_SUBMIT', '--master local[2]')} --driver-memory 3g "
-            # Tiny jobs never repay the optimising compiler.
+            # Tiny jobs never repay the optimising compiler, nor large buffers.
             "--driver-java-options '-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m' "
+            "--conf spark.broadcast.blockSize=128k --conf spark.buffer.pageSize=1m "
+            "--conf spark.sql.codegen.cache.maxEntries=3000 --conf spark.sql.ui.explainMode=simple "
             f"--conf spark.sql.shuffle.partitions=2 --conf spark.sql.ansi.enabled={ansi} "
             f"--conf spark.sql.warehouse.dir={tmp_path_factory.mktemp('warehouse')} pyspark-shell",
         )

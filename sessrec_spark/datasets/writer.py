@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from math import inf
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Row
@@ -14,12 +15,14 @@ from sessrec_spark.datasets.manifest import Counts, Manifest, Period, Table
 from sessrec_spark.datasets.store import table_schema
 from sessrec_spark.engine.materialising import materialise
 from sessrec_spark.engine.parquet import NO_DICTIONARY, read_parquet, write_parquet, write_table
+from sessrec_spark.engine.sail_memory import wide_rows
 from sessrec_spark.engine.session import current
 from sessrec_spark.engine.tasks import column_named
 from sessrec_spark.storage.files import join
 from sessrec_spark.storage.outputs import file_sizes
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_USUAL_PREFIX = 4  # clicks
 
 
 def write_tables(
@@ -39,7 +42,8 @@ def write_tables(
     test_order = [col.SEQUENCE] if draft.kind == "stream" else [col.SESSION_INDEX, col.POSITION]
     in_train = _write_clicks(path, "train", train, draft, order=())
     in_test = _write_clicks(path, "test", test, draft, test_order)
-    in_examples = _write_examples(path, examples, draft)
+    with wide_rows(min(in_test.prefix_length or 0, draft.max_prefix or inf) / _USUAL_PREFIX):
+        in_examples = _write_examples(path, examples, draft)
     manifest = draft.model_copy(deep=True)
     manifest.engine, manifest.has_one_numbering = engine.name, True
     manifest.counts = Counts(
@@ -92,6 +96,7 @@ def _write_clicks(
         schema.names,
         F.count_if(F.col(col.POSITION) == 0).alias("sessions"),
         F.count_if(col.IS_TARGET).alias("targets"),
+        F.avg(F.when(F.col(col.IS_TARGET), F.col(col.POSITION))).alias("prefix_length"),
         F.unix_micros(F.min(col.TIME)).alias("first"),
         F.unix_micros(F.max(col.TIME)).alias("last"),
     )

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sessrec_spark.engine.parquet import NO_DICTIONARY, read_parquet, write_parquet
-from sessrec_spark.engine.sail_memory import row_group_options, with_joins_that_fit
+from sessrec_spark.engine.sail_memory import with_joins_that_fit
 from sessrec_spark.engine.session import current, lasting_folder
 from sessrec_spark.engine.tasks import collect, schema_of
 from sessrec_spark.storage.files import join
@@ -53,9 +53,7 @@ def _stored(frame: DataFrame, parent: str, cleanup: ExitStack) -> DataFrame:
     engine, folder = current(), join(parent, uuid.uuid4().hex)
     cleanup.callback(engine.storage.delete, folder)
     codec = "uncompressed" if engine.is_local else "snappy"  # a local disk is faster than a codec
-    write_parquet(
-        frame, folder, options=NO_DICTIONARY | row_group_options() | {"compression": codec}
-    )
+    write_parquet(frame, folder, options=NO_DICTIONARY | {"compression": codec})
     return read_parquet(folder, schema_of(frame))
 
 

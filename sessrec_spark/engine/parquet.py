@@ -3,6 +3,7 @@
 import re
 import uuid
 from collections.abc import Mapping, Sequence
+from functools import partial
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -11,12 +12,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from sessrec_spark.engine.sail_memory import row_group_options, with_joins_that_fit
 from sessrec_spark.engine.session import Engine, current, lasting_folder
 from sessrec_spark.engine.tasks import schema_of
 from sessrec_spark.storage.files import Storage, join, scheme_of, spark_path
 
-# Sail then writes ids and times in half the time. Spark ignores the option.
-NO_DICTIONARY = {"dictionaryEnabled": "false"}
+# Ids and times are then written in half the time. Each engine ignores the other's option.
+NO_DICTIONARY = {"dictionaryEnabled": "false", "parquet.enable.dictionary": "false"}
 _PART = "sessrec_part"
 
 
@@ -51,9 +53,10 @@ def write_parquet(
     if _needs_local_copy(engine, folder):
         written = (engine.scratch / uuid.uuid4().hex).as_uri()
     if order:
-        _write_in_order(engine, frame, written, order)
+        with_joins_that_fit(partial(_write_in_order, engine, frame, written, order))
     else:
-        frame.write.options(**(options or {})).parquet(_writable(engine, written), mode="append")
+        writer = frame.write.options(**row_group_options(), **(options or {}))
+        writer.parquet(_writable(engine, written), mode="append")
     storage.delete(join(written, "_temporary"))  # a speculative task may have made it again
     if not storage.entry(written) or not _data_files(storage, written):
         write_table(storage, written, schema_of(frame).empty_table())
@@ -88,7 +91,9 @@ def _write_in_order(engine: Engine, frame: DataFrame, folder: str, order: Sequen
         ranged = ranged.repartition(_PART).sortWithinPartitions(_PART, *order)
     else:
         ranged = ranged.orderBy(_PART, *order)
-    ranged.write.partitionBy(_PART).parquet(_writable(engine, folder), mode="append")
+    storage.delete(folder)  # of a first try that ran out of memory
+    writer = ranged.write.options(**row_group_options()).partitionBy(_PART)
+    writer.parquet(_writable(engine, folder), mode="append")
     for part in storage.children(folder) if storage.entry(folder) else ():
         if part.name.startswith(_PART):
             number = int(part.name.partition("=")[2])

@@ -14,6 +14,7 @@ from sessrec_spark.engine.shipping import SAIL_IS_FULL
 Result = TypeVar("Result")
 
 _HASH_JOINS = "datafusion.optimizer.prefer_hash_join"
+_SWAPS_SIDES = "datafusion.optimizer.join_reordering"
 _BATCH_SIZE = "datafusion.execution.batch_size"
 _batch_rows = ContextVar("batch_rows", default=0)
 
@@ -22,20 +23,24 @@ _batch_rows = ContextVar("batch_rows", default=0)
 def wide_rows(width: float) -> Iterator[None]:
     """Run jobs whose rows are `width` times as wide as usual, in batches of the usual bytes.
 
-    Sail counts its batches in rows. Spark's operators work on one row at a time.
+    Sail counts its batches in rows, and may swap a join's sides by estimates that ignore the
+    length of arrays. Spark's operators work on one row at a time.
     """
     engine = current()
     if engine.name != "sail" or width < 2:
         yield
         return
-    usual = _batch_rows.get() or int(os.environ["SAIL_EXECUTION__BATCH_SIZE"])
+    outer = _batch_rows.get()
+    usual = outer or int(os.environ["SAIL_EXECUTION__BATCH_SIZE"])
     token = _batch_rows.set(max(int(usual / width), 256))
     engine.spark.sql(f"SET {_BATCH_SIZE}={_batch_rows.get()}")
+    engine.spark.sql(f"SET {_SWAPS_SIDES}=false")
     try:
         yield
     finally:
         _batch_rows.reset(token)
         engine.spark.sql(f"SET {_BATCH_SIZE}={usual}")
+        engine.spark.sql(f"SET {_SWAPS_SIDES}={'false' if outer else 'true'}")
 
 
 def row_group_options() -> dict[str, str]:

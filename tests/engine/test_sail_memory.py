@@ -1,4 +1,4 @@
-"""A join that is larger than Sail's memory limit."""
+"""Work that is larger than Sail's memory limit."""
 
 import subprocess
 import sys
@@ -8,6 +8,8 @@ import pytest
 
 from tests import helpers
 from tests.conftest import CHECKOUT
+
+pytestmark = pytest.mark.skipif(not find_spec("pysail"), reason="Sail is not installed")
 
 JOIN = """
 from sessrec_spark.engine.materialising import materialise
@@ -20,7 +22,6 @@ with running(wish="sail") as engine:
 """
 
 
-@pytest.mark.skipif(not find_spec("pysail"), reason="Sail is not installed")
 def test_a_stored_join_spills_and_any_other_is_refused_with_a_remedy():
     limit = {"SAIL_RUNTIME__MEMORY_POOL__FAIR__MAX_SIZE": "120000000"}
     settings = helpers.environment(SAIL_EXECUTION__DEFAULT_PARALLELISM="2", **limit)
@@ -34,3 +35,17 @@ def test_a_stored_join_spills_and_any_other_is_refused_with_a_remedy():
 
     assert stored.stdout.strip() == "10", stored.stderr
     assert "InputError: this work does not fit Sail's memory limit" in collected.stderr
+
+
+def test_the_prefixes_of_long_sessions_may_be_larger_than_the_limit(tmp_path):
+    train = [(session, click, click) for session in range(9) for click in range(9)]
+    test = [(s, 5 * helpers.DAY + click, click % 9) for s in range(10, 22) for click in range(2000)]
+    log = helpers.write_lines(tmp_path / "log.dat", helpers.yoochoose_lines(train + test))
+    limit = {"SAIL_RUNTIME__MEMORY_POOL__FAIR__MAX_SIZE": "150000000"}
+    settings = helpers.environment(SAIL_EXECUTION__DEFAULT_PARALLELISM="2", **limit)
+    command = [sys.executable, "-m", "sessrec_spark", "prepare", log, "--protocol=rsc15"]
+    command += ["--set=filter.long_sessions=allow", f"--out={tmp_path}/data"]
+
+    subprocess.run(command, cwd=CHECKOUT, env=settings, check=True)
+
+    assert helpers.manifest(tmp_path / "data")["counts"]["test_examples"] == 12 * 1999

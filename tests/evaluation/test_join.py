@@ -74,3 +74,12 @@ def test_groups_have_a_limit_and_intervals_stay_between_0_and_1(spark):
     assert sr.evaluate(truth, lists, ks=1).metrics["ci_high"].max() == 1
     with pytest.raises(sr.InputError, match="limit of 500 groups"):
         sr.evaluate(truth.assign(user=range(501)), lists, by="user")
+
+
+@pytest.mark.parametrize("ids", [[0, 1, 1, 3], [0, 2, 2, 2, 4], [0, 1, 1, 4, 4, 5], [7, 7]])
+def test_an_example_that_comes_twice_is_refused_also_where_the_ids_span_their_count(spark, ids):
+    truth = pd.DataFrame({"example_id": ids, "target": 1})
+    lists = pd.DataFrame({"example_id": ids[:1], "items": [[1]]})
+
+    with pytest.raises(sr.InputError, match="an example is in the truth twice"):
+        sr.evaluate(truth, {"m": lists}, missing="miss")

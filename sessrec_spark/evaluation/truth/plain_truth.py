@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, Row
+from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
@@ -75,7 +75,7 @@ class PlainTruth(Truth):
         read = frame.agg(
             F.count_if(is_first_goal).alias("records"),
             F.count_if(col.IS_BAD).alias("bad"),
-            (F.count("*") - F.count_distinct(col.EXAMPLE_ID)).alias("repeated"),
+            F.struct(*_id_summary(F.col(col.EXAMPLE_ID))).alias("ids"),
         ).collect()[0]
         if read.bad:
             raise self.source.first_fault(self.rows.convert)
@@ -84,7 +84,7 @@ class PlainTruth(Truth):
         frame = frame.drop(col.IS_BAD)
         if self.rows.is_long:
             frame = self._by_example(frame)
-        if read.repeated:
+        if not _counts_up(read.ids):
             self._refuse_repeated_examples(frame)
 
         count, has_several, notes = read.records, False, []
@@ -164,3 +164,16 @@ class PlainTruth(Truth):
             repeats = f"{found.repeated:,} targets repeat another of their example"
             notes.append(f"{repeats}, and count once.")
         return notes
+
+
+def _id_summary(ids: Column) -> list[Column]:
+    ends = F.min(ids).alias("low"), F.max(ids).alias("high")
+    return [F.count("*").alias("rows"), *ends, F.bit_xor(F.xxhash64(ids)).alias("hash")]
+
+
+def _counts_up(ids: Row) -> bool:
+    """Return whether the ids are those of a range, once each. That needs no shuffle to tell."""
+    if not isinstance(ids.low, int) or ids.high - ids.low + 1 != ids.rows:
+        return False
+    whole = current().spark.range(ids.rows).agg(*_id_summary(F.col("id") + ids.low))
+    return whole.collect()[0].hash == ids.hash
