@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from fnmatch import fnmatch
 
 import pytest
 
@@ -54,3 +55,11 @@ def test_no_column_goes_where_pyspark_3_takes_only_a_constant():
     pattern = r"\bF\.array_(position|remove)\((?!.*, (0|True)\))"
 
     assert lines_with(pattern, PACKAGE.rglob("*.py")) == []
+
+
+def test_git_ignores_no_file_of_the_package():
+    """A wheel leaves such files out, and ruff does not look at them."""
+    patterns = (CHECKOUT / ".gitignore").read_text().split()
+    names = {part for file in CHECKOUT.glob("sessrec_spark/**/*.py") for part in file.parts[-3:]}
+
+    assert not [name for name in names for one in patterns if fnmatch(name, one.rstrip("/"))]

@@ -3,8 +3,12 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from types import FrameType
+
+_Handler = Callable[[int, FrameType | None], object]
 
 
 @contextmanager
@@ -33,18 +37,42 @@ def sigterm_as_interrupt() -> Iterator[None]:
 
 
 @contextmanager
+def ctrl_c_on_its_own_thread() -> Iterator[None]:
+    """Run the handler of Ctrl-C on another thread, and then raise `KeyboardInterrupt` on this one.
+
+    PySpark's handler calls Java to cancel its jobs. On a thread that is already waiting for Java,
+    that call fails, and py4j tries the interrupted one again as if there had been no signal.
+    """
+
+    def handler(before: _Handler, number: int, frame: FrameType | None) -> None:
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(before, number, frame)
+        raise KeyboardInterrupt
+
+    with _wrapping(signal.SIGINT, handler):
+        yield
+
+
+@contextmanager
 def on_signal(kind: signal.Signals, action: Callable[[], None]) -> Iterator[None]:
     """Run `action` on a signal, before the handler that was there."""
+
+    def handler(before: _Handler, number: int, frame: FrameType | None) -> None:
+        action()
+        before(number, frame)
+
+    with _wrapping(kind, handler):
+        yield
+
+
+@contextmanager
+def _wrapping(kind: signal.Signals, handler: Callable[..., None]) -> Iterator[None]:
+    """Replace a signal's handler, if it has one, by one that is given the old as well."""
     before = signal.getsignal(kind)
     if not callable(before) or threading.current_thread() is not threading.main_thread():
         yield
         return
-
-    def handler(number: int, frame: FrameType | None) -> None:
-        action()
-        before(number, frame)
-
-    signal.signal(kind, handler)
+    signal.signal(kind, partial(handler, before))
     try:
         yield
     finally:

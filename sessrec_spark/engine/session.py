@@ -15,7 +15,7 @@ from weakref import WeakSet
 from pyspark.sql import SparkSession
 
 from sessrec_spark.core import console
-from sessrec_spark.core.signals import on_signal
+from sessrec_spark.core.signals import ctrl_c_on_its_own_thread, on_signal
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine import shipping
 from sessrec_spark.engine.choice import (
@@ -177,6 +177,8 @@ def running(
             shipping.INTERRUPTED.clear()
             for kind in (signal.SIGINT, signal.SIGTERM):
                 cleanup.enter_context(on_signal(kind, shipping.INTERRUPTED.set))
+        elif name == "spark":
+            cleanup.enter_context(ctrl_c_on_its_own_thread())
         cleanup.callback(_current.reset, _current.set(engine))
         with shipping.raising_task_errors():
             yield engine

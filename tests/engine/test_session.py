@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from importlib.util import find_spec
 
 import psutil
@@ -132,3 +133,11 @@ def test_a_server_s_other_copy_of_any_file_is_refused(engine, monkeypatch, tmp_p
 
     with pytest.raises(sr.InputError, match="/b: the Spark Connect server sees another file"):
         require_visible(files)
+
+
+@pytest.mark.spark
+def test_ctrl_c_is_heard_while_python_waits_for_java(engine):
+    threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+
+    with pytest.raises(KeyboardInterrupt):
+        engine.spark._jvm.java.lang.Thread.sleep(5000)

@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import functions as F
 
-from sessrec_spark.evaluation.runs.run_inputs import OpenRun
-from sessrec_spark.core.ragged import Integers
-from sessrec_spark.evaluation.join import with_item_numbers
 from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.ragged import Integers
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.materialising import collect_in_order
 from sessrec_spark.engine.session import job
+from sessrec_spark.evaluation.join import with_item_numbers
+from sessrec_spark.evaluation.runs.run_inputs import OpenRun
 from sessrec_spark.evaluation.truth.example_set import ExampleSet
 from sessrec_spark.evaluation.truth.ground_truth import Truth
 from sessrec_spark.metrics.kernel import holds_fractions
@@ -26,10 +26,9 @@ from sessrec_spark.predictions.items import SAY_IDS, ItemNaming
 from sessrec_spark.predictions.keys import Key
 from sessrec_spark.predictions.layouts.all_scores import AllScores, ranked_scores
 from sessrec_spark.predictions.matrices import Matrix, item_lists
+from sessrec_spark.predictions.prediction_format import PredictionFormat
 from sessrec_spark.predictions.reading import PredictionSource, recognise
 from sessrec_spark.predictions.schema import ID
-from sessrec_spark.predictions.prediction_format import PredictionFormat
-from sessrec_spark.predictions.values import renest
 from sessrec_spark.readers.input_tables import InputTable, open_parts
 
 _USUAL_TOP = 20
@@ -38,7 +37,9 @@ _EXAMPLES_AT_ONCE = 2**18
 _Tables = Iterator[pa.Table]
 
 
-def recognise_matrix(matrix: Matrix, run: OpenRun, expected: TruthSchema, examples: ExampleSet, key: Key) -> PredictionSource:
+def recognise_matrix(
+    matrix: Matrix, run: OpenRun, expected: TruthSchema, examples: ExampleSet, key: Key
+) -> PredictionSource:
     """Read a matrix as predictions. `key.id` is the examples' column that numbers its rows."""
     truth, reading = run.truth, run.reading
     if reading.ids is None:
@@ -108,7 +109,9 @@ def _targets_in_order(examples: ExampleSet, key: Key, items: ItemNaming) -> _Tab
         yield with_item_numbers(items, names, part.select(names))
 
 
-def _ranked(matrix: Matrix, run: OpenRun, columns: Integers, in_order: _Tables, counts: Counter[str]) -> _Tables:
+def _ranked(
+    matrix: Matrix, run: OpenRun, columns: Integers, in_order: _Tables, counts: Counter[str]
+) -> _Tables:
     """Rank the matrix on the driver, a chunk at a time, beside the targets of its rows."""
     sign, depth = -1 if run.reading.best_score == "lowest" else 1, max(run.truth.options.k)
     held = next(in_order)

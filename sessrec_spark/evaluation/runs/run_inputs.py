@@ -9,22 +9,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from sessrec_spark.engine.session import current
-from sessrec_spark.evaluation.truth.ground_truth import Truth
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.settings import merge, validate
-from sessrec_spark.datasets.manifest import MODEL_ATTRIBUTE, MODEL_FILE, Period
-from sessrec_spark.engine.session import Engine
+from sessrec_spark.datasets.manifest import MODEL_ATTRIBUTE, MODEL_FILE
+from sessrec_spark.engine.session import current
 from sessrec_spark.evaluation.runs.served_window import open_lists
+from sessrec_spark.evaluation.truth.ground_truth import Truth
 from sessrec_spark.predictions.column_roles import TruthSchema, spellings
 from sessrec_spark.predictions.matrices import MAGIC, Matrix, python_lists
-from sessrec_spark.predictions.reading import FoldFilter
 from sessrec_spark.predictions.prediction_format import PredictionFormat
+from sessrec_spark.predictions.reading import FoldFilter
 from sessrec_spark.readers.discovery.listing import list_files
-from sessrec_spark.readers.logs.log_format import LogFormat
 from sessrec_spark.readers.input_tables import InputTable
 from sessrec_spark.readers.lines import plain_name, read_start
+from sessrec_spark.readers.logs.log_format import LogFormat
 from sessrec_spark.storage.files import CATALOG_PREFIX, Entry, Storage, join
 from sessrec_spark.storage.outputs import read_receipt, require_files
 
@@ -77,9 +76,7 @@ def expand(given: RunInput) -> list[RunInput]:
     return [RunInput(name, join(given.data, name), given.reading) for name in names] or [given]
 
 
-def open_predictions(
-    given: RunInput, shared: PredictionFormat, truth: Truth
-) -> OpenRun:
+def open_predictions(given: RunInput, shared: PredictionFormat, truth: Truth) -> OpenRun:
     """Open one run's predictions for a truth, which may be one fold of a collection.
 
     A fold's predictions are under `folds/N/`, at a path with `{fold}`, or marked by a column.

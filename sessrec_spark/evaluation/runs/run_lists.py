@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
-from sessrec_spark.evaluation.truth.example_set import ExampleSet
-from sessrec_spark.evaluation.runs.run_inputs import OpenRun
 from sessrec_spark.evaluation.runs.matrix import recognise_matrix
+from sessrec_spark.evaluation.runs.run_inputs import OpenRun
+from sessrec_spark.evaluation.truth.example_set import ExampleSet
 from sessrec_spark.evaluation.truth.ground_truth import Truth
 from sessrec_spark.predictions.items import SAY_IDS, ItemNaming
 from sessrec_spark.predictions.keys import BY_EXAMPLE, BY_ROW, MIRRORED_ID, Key
@@ -31,7 +31,12 @@ class RunLists(OpenRun):
         return self.key == _MIRRORED
 
 
-def lists_of_runs(opened: Sequence[OpenRun], examples: ExampleSet, rows: col.ExampleOrder | None, by: Sequence[str]) -> list[RunLists]:
+def lists_of_runs(
+    opened: Sequence[OpenRun],
+    examples: ExampleSet,
+    rows: col.ExampleOrder | None,
+    by: Sequence[str],
+) -> list[RunLists]:
     """Find each run's layout and key. The lists keep the model columns that `by` names.
 
     `rows` is the order of a lone file, or of every keyless one that does not state its own.
@@ -46,7 +51,9 @@ def lists_of_runs(opened: Sequence[OpenRun], examples: ExampleSet, rows: col.Exa
     return runs
 
 
-def _lists_of(opened: OpenRun, examples: ExampleSet, rows: col.ExampleOrder | None, by: Sequence[str]) -> RunLists:
+def _lists_of(
+    opened: OpenRun, examples: ExampleSet, rows: col.ExampleOrder | None, by: Sequence[str]
+) -> RunLists:
     truth, reading, data = opened.truth, opened.reading, opened.data
     items, expected = truth.items(reading.ids or "raw"), truth.expected
     if items.ids != "raw":

@@ -4,11 +4,9 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
+from sessrec_spark.core.errors import InputError
 from sessrec_spark.engine.session import current
 from sessrec_spark.evaluation.truth.ground_truth import Truth
-from sessrec_spark.core.errors import InputError
-from sessrec_spark.datasets.manifest import Period
-from sessrec_spark.engine.session import Engine
 from sessrec_spark.predictions.column_roles import ColumnRoles, TruthSchema, spellings
 from sessrec_spark.predictions.keys import BY_TIME, BY_USER, recognise_key
 from sessrec_spark.predictions.layouts import recognise_layout
