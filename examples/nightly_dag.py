@@ -1,4 +1,4 @@
-"""conf/nightly.toml as an Airflow DAG. Needs apache-airflow-providers-apache-spark."""
+"""conf/nightly.toml as a DAG of Airflow 3. Needs apache-airflow-providers-apache-spark."""
 
 from datetime import UTC, datetime
 

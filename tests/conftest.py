@@ -36,10 +36,13 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--conformance", action="store_true", help="Only what Spark runs by default.")
+    parser.addoption("--slow", action="store_true", help="Also the tests that take many minutes.")
 
 
 def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
+        if item.get_closest_marker("slow") and not config.getoption("slow"):
+            return False
         if item.get_closest_marker("spark"):  # it needs Java's own session
             return ENGINE == "spark"
         return item.get_closest_marker("conformance") or not config.getoption("conformance")

@@ -1,4 +1,4 @@
-"""Times sessrec on Sail and on Spark beside its peers, and checks that all give the same values."""
+"""Times sessrec on Sail and on a cluster beside its peers, and checks that their values agree."""
 
 import argparse
 import compileall
@@ -6,14 +6,14 @@ import json
 import os
 import re
 import tempfile
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from scripts.benchmark import measure
-from scripts.benchmark.chart import draw
+from scripts.benchmark.cluster import standalone_cluster
+from scripts.benchmark.contenders import CHECKOUT
 from scripts.benchmark.suites import SLOW, USUAL, Suites
-
-CHECKOUT = Path(__file__).parents[2]
 
 
 def parse() -> argparse.Namespace:
@@ -29,26 +29,20 @@ def parse() -> argparse.Namespace:
     add("--repeats", type=int, help="default: 3. With 0, the inputs are made and nothing races")
     add("--folder", type=Path, help="keep the inputs there; the usual ones take about 10 GB")
     add("--json", type=Path, help="add the results to this file, in place of the same suites'")
-    add("--chart", type=Path, help="draw the main suites of --json, as PNG or SVG, and stop")
-    options = parser.parse_args()
-    if options.chart and not options.json:
-        parser.error("--chart needs --json")
-    return options
+    return parser.parse_args()
 
 
 def main() -> None:
     options = parse()
     saved = json.loads(options.json.read_text()) if options.json and options.json.exists() else {}
-    if options.chart:
-        draw(saved, options.chart)
-        return
-    os.environ["PYTHONPATH"] = str(CHECKOUT)  # it is what races
+    os.environ["PYTHONPATH"] = str(CHECKOUT)
     compileall.compile_dir(CHECKOUT / "sessrec_spark", quiet=1)  # as an installed package is
     repeats = (1 if options.quick else 3) if options.repeats is None else options.repeats
-    with tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory() as temporary, ExitStack() as cleanup:
         folder = (options.folder or Path(temporary)).resolve()
         folder.mkdir(parents=True, exist_ok=True)
         suites = Suites(folder, options.scale or (0.05 if options.quick else 1))
+        cluster = None
         for name in options.suite or USUAL:
             race = getattr(suites, name)()
             chosen = [
@@ -60,7 +54,9 @@ def main() -> None:
             if not chosen or not repeats:
                 continue
             race = replace(race, contenders=chosen)
-            results = measure.run(race, repeats, folder)
+            if not cluster and any(one.engine == "cluster" for one in chosen):
+                cluster = cleanup.enter_context(standalone_cluster(Path(temporary, "cluster")))
+            results = measure.run(race, repeats, folder, cluster)
             measure.show(race, results)
             saved[name] = {"title": race.title, "results": list(map(asdict, results))}
             if options.json:

@@ -19,6 +19,7 @@ from sessrec_spark.datasets import synthetic
 
 ITEMS, TOP, CLICKS_PER_SESSION = 37_483, 20, 3.52
 _ROWS_PER_FILE = 250_000
+_PLAIN = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
 
 
 @contextmanager
@@ -29,38 +30,48 @@ def _making(path: Path) -> Iterator[Path]:
     partial.rename(path)
 
 
-def log(folder: Path, clicks: int) -> Path:
-    if not (path := folder / f"clicks-{clicks}.dat").exists():
+def log(folder: Path, clicks: int, items: int = 52_739) -> Path:
+    if not (path := folder / f"clicks-{clicks}-of-{items}.dat").exists():
         with _making(path) as file:
             sessions = round(clicks / CLICKS_PER_SESSION)
-            synthetic.write_log(file, sessions=sessions, items=52_739, days=182)
+            synthetic.write_log(file, sessions=sessions, items=items, days=182)
     return path
 
 
-def predictions(folder: Path, examples: int, *, long: bool = False) -> Path:
-    """A folder with truth/ and lists/, the latter as arrays or as a scored row per item."""
-    if (path := folder / f"{'long' if long else 'lists'}-{examples}").exists():
+def predictions(folder: Path, examples: int, top: int = TOP, *, long: bool = False) -> Path:
+    """A folder with truth/ and lists/, the latter as arrays or as a scored row per item.
+
+    The lists come in random order, as a model on a cluster writes them.
+    """
+    if (path := folder / f"{'long' if long else 'lists'}-{examples}-of-{top}").exists():
         return path
-    rng = np.random.default_rng(0)
+    rng, step = np.random.default_rng(0), _ROWS_PER_FILE * TOP // top
+    order, targets = rng.permutation(examples), np.empty(examples, np.int64)
     with _making(path) as partial:
-        for first in range(0, examples, _ROWS_PER_FILE):
-            ids = np.arange(first, min(first + _ROWS_PER_FILE, examples))
-            steps = rng.geometric(0.02, (len(ids), TOP + 1)).cumsum(axis=1)
+        for first in range(0, examples, step):
+            ids = order[first : first + step]
+            steps = rng.integers(1, ITEMS // (top + 1), (len(ids), top + 1)).cumsum(axis=1)
             items = synthetic.FIRST_ITEM + (rng.zipf(1.2, (len(ids), 1)) + steps) % ITEMS
             # The target is at a random rank, or else is the one item that the list leaves out.
-            rank = np.minimum(rng.geometric(0.3, len(ids)) - 1, TOP)
-            target = items[ids - first, np.where(rng.random(len(ids)) < 0.6, rank, TOP)]
-            session = first + np.cumsum(rng.random(len(ids)) < 0.27)
-            listed = items[:, :TOP].ravel()
-            lists = {"example_id": ids, "items": ragged.nest(listed, np.full(len(ids), TOP))}
+            rank = np.minimum(rng.geometric(0.3, len(ids)) - 1, top)
+            rank[rng.random(len(ids)) > 0.6] = top
+            targets[ids], listed = items[np.arange(len(ids)), rank], items[:, :top].ravel()
+            lists = {"example_id": ids, "items": ragged.nest(listed, np.full(len(ids), top))}
             if long:
-                scores = (rng.random((len(ids), 1)) + np.arange(TOP, 0, -1)).ravel()
-                lists = {"example_id": np.repeat(ids, TOP), "item_id": listed, "score": scores}
-            truth = {"example_id": ids, "session_id": session, "target": target}
-            for name, columns in (("truth", truth), ("lists", lists)):
-                (partial / name).mkdir(parents=True, exist_ok=True)
-                pq.write_table(pa.table(columns), partial / name / f"{first:010}.parquet")
+                scores = (rng.random((len(ids), 1)) + np.arange(top, 0, -1)).ravel()
+                lists = {"example_id": np.repeat(ids, top), "item_id": listed, "score": scores}
+            _write_part(partial / "lists", first, pa.table(lists))
+        for first in range(0, examples, _ROWS_PER_FILE):
+            ids = np.arange(first, min(first + _ROWS_PER_FILE, examples))
+            session = first + np.cumsum(rng.random(len(ids)) < 0.27)
+            truth = {"example_id": ids, "session_id": session, "target": targets[ids]}
+            _write_part(partial / "truth", first, pa.table(truth))
     return path
+
+
+def _write_part(folder: Path, first: int, rows: pa.Table) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    pq.write_table(rows, folder / f"{first:010}.parquet")
 
 
 def served(dataset: Path, lists: Path) -> Path:
@@ -79,13 +90,11 @@ def served(dataset: Path, lists: Path) -> Path:
     items = pq.read_table(lists).sort_by("example_id")["items"]
     with _making(path) as partial:
         for name, key in (("by-example", ["example_id"]), ("by-time", ["session_id", "time"])):
-            (partial / name).mkdir(parents=True)
-            ordered = times.sort_values(key[-1])
+            ordered = times.sort_values("time")
             own = items.take(ordered["example_id"].to_numpy())
             rows = pa.table({column: ordered[column] for column in key} | {"items": own})
             for first in range(0, len(rows), _ROWS_PER_FILE):
-                part = rows.slice(first, _ROWS_PER_FILE)
-                pq.write_table(part, partial / name / f"{first:010}.parquet")
+                _write_part(partial / name, first, rows.slice(first, _ROWS_PER_FILE))
     return path
 
 
@@ -124,8 +133,24 @@ def _otto_sessions(ids: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[
         yield {"session": session, "labels": goals}, rows
 
 
+def many_items(folder: Path, items: int) -> Path:
+    """A log of about three clicks for each item, in which every item is as likely."""
+    if not (path := folder / f"items-{items}.dat").exists():
+        rows = _read_log(log(folder, 3 * items))
+        spread = synthetic.FIRST_ITEM + np.random.default_rng(0).permutation(len(rows)) % items
+        with _making(path) as partial:
+            pyarrow.csv.write_csv(rows.set_column(2, "item", [spread]), partial, _PLAIN)
+    return path
+
+
+def _read_log(file: Path) -> pa.Table:
+    reading = pyarrow.csv.ReadOptions(column_names=["session", "time", "item", "category"])
+    as_text = pyarrow.csv.ConvertOptions(column_types={"time": pa.string()})
+    return pyarrow.csv.read_csv(file, reading, convert_options=as_text)
+
+
 def skewed(folder: Path, clicks: int, kind: str) -> Path:
-    """The same log with one hot item or one busy user, in a thousand files, or gzipped."""
+    """The same log with one hot item or one endless session, in a thousand files, or gzipped."""
     source = log(folder, clicks)
     if (path := folder / f"{kind}-{source.name}{'.gz' * (kind == 'gzip')}").exists():
         return path
@@ -134,18 +159,15 @@ def skewed(folder: Path, clicks: int, kind: str) -> Path:
             with source.open("rb") as plain, gzip.open(partial, "wb", compresslevel=1) as packed:
                 shutil.copyfileobj(plain, packed)
             return path
-        reading = pyarrow.csv.ReadOptions(column_names=["session", "time", "item", "category"])
-        as_text = pyarrow.csv.ConvertOptions(column_types={"time": pa.string()})
-        rows = pyarrow.csv.read_csv(source, reading, convert_options=as_text)
-        writing = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+        rows = _read_log(source)
         if kind == "files":
             partial.mkdir()
             size = len(rows) // 1000 + 1
             for n in range(1000):
-                pyarrow.csv.write_csv(rows.slice(n * size, size), partial / f"{n:04}.dat", writing)
+                pyarrow.csv.write_csv(rows.slice(n * size, size), partial / f"{n:04}.dat", _PLAIN)
             return path
-        column = ["user", "", "item"].index(kind)
+        column = ["session", "", "item"].index(kind)
         values = rows[column].to_numpy().copy()
-        values[: 3_000_000 if kind == "user" else None : 3] = values[0]
-        pyarrow.csv.write_csv(rows.set_column(column, kind, [values]), partial, writing)
+        values[::3] = values[0]
+        pyarrow.csv.write_csv(rows.set_column(column, kind, [values]), partial, _PLAIN)
     return path

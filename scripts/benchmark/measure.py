@@ -9,11 +9,11 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 import psutil
 
+from scripts.benchmark.cluster import Cluster
 from sessrec_spark.core import console
 
 Values = dict[str, float]
@@ -25,14 +25,13 @@ class Contender:
     command: Sequence[object]
     values: Callable[[str], Values]  # its results, given what it printed
     input: str = ""  # contenders with the same input must agree in the values that they share
-    engine: str = "spark"
-    cores: int | None = None  # all of them
+    engine: str = "sail"  # or "cluster", or "spark" for its local mode
+    source: Path | None = None  # the folder that holds sessrec_spark, if not this checkout
 
 
 @dataclass(frozen=True)
 class Race:
     title: str
-    heap: str
     contenders: Sequence[Contender]
 
 
@@ -48,12 +47,12 @@ class Result:
         return statistics.median(self.seconds)
 
 
-def run(race: Race, repeats: int, folder: Path) -> list[Result]:
+def run(race: Race, repeats: int, folder: Path, cluster: Cluster | None) -> list[Result]:
     results = [Result(one.name) for one in race.contenders]
     agreed: dict[tuple[str, str], float] = {}
     for _ in range(repeats):
         for one, result in zip(race.contenders, results, strict=True):
-            result.values = one.values(_run_once(one, result, race.heap, folder))
+            result.values = one.values(_run_once(one, result, folder, cluster))
             print(f"{one.name}: {result.seconds[-1]:.1f} s, {result.values}", file=sys.stderr)
             for name, value in result.values.items():
                 known = agreed.setdefault((one.input, name), value)
@@ -78,35 +77,33 @@ def show(race: Race, results: Sequence[Result]) -> None:
         ]
         for result in results
     ]
-    header = [f"{race.title} ({race.heap} heap)", "Median s", "Range", *firsts, "Peak GB"]
+    header = [race.title, "Median s", "Range", *firsts, "Peak GB"]
     console.show_table(header, rows)
 
 
-def _run_once(contender: Contender, result: Result, heap: str, folder: Path) -> str:
-    environment = os.environ | {"SPARK_DRIVER_MEMORY": heap, "SESSREC_ENGINE": contender.engine}
+def _run_once(contender: Contender, result: Result, folder: Path, cluster: Cluster | None) -> str:
+    command, engine, daemons = list(map(str, contender.command)), contender.engine, []
+    if cluster and engine == "cluster":
+        command, engine, daemons = [*cluster.submit, *command[1:]], "spark", cluster.daemons
+    heap = "2g" if daemons else "4g"  # of Spark's driver
+    environment = os.environ | {"SPARK_DRIVER_MEMORY": heap, "SESSREC_ENGINE": engine}
+    if contender.source:
+        environment["PYTHONPATH"] = str(contender.source)
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started = time.monotonic()
-        process = subprocess.Popen(
-            list(map(str, contender.command)),
-            stdout=out,
-            stderr=err,
-            env=environment,
-            cwd=folder,
-            preexec_fn=contender.cores and partial(_keep_to, contender.cores),
-        )
+        process = subprocess.Popen(command, stdout=out, stderr=err, env=environment, cwd=folder)
         while process.poll() is None:
-            result.peak_bytes = max(result.peak_bytes, _resident_bytes(process.pid))
+            held = sum(map(_resident_bytes, [process.pid, *daemons]))
+            result.peak_bytes = max(result.peak_bytes, held)
             with suppress(subprocess.TimeoutExpired):
-                process.wait(0.25)
+                process.wait(0.5)
         result.seconds.append(time.monotonic() - started)
         out.seek(0), err.seek(0)
         if code := process.returncode:
-            raise SystemExit(f"{contender.name} exited with {code}:\n{err.read()[-3000:]}")
+            raise SystemExit(
+                f"{contender.name} exited with {code}:\n{(out.read() + err.read())[-3000:]}"
+            )
         return out.read()
-
-
-def _keep_to(cores: int) -> None:
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
 
 
 def _resident_bytes(pid: int) -> int:

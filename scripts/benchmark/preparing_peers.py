@@ -1,4 +1,4 @@
-"""`rsc15` by other tools:  python preparing_peers.py pandas|duckdb LOG OUT
+"""`rsc15` by other tools:  python preparing_peers.py dataframes|pandas|duckdb LOG OUT
 
 Each writes the train and test clicks of the main and the validation split, and prints its counts.
 """
@@ -9,6 +9,45 @@ import sys
 from pathlib import Path
 
 sys.path.append(os.environ["SESSREC_PEERS"])
+
+
+def dataframes(log, out):
+    """Windows over single clicks, as one would write it without this project."""
+    from pyspark.sql import Window
+    from pyspark.sql import functions as F
+
+    from sessrec_spark.engine.session import running
+
+    session = Window.partitionBy("session")
+
+    def stored(clicks, name):
+        clicks.write.parquet(str(out / name), mode="overwrite")
+        return clicks.sparkSession.read.parquet(str(out / name))
+
+    def not_alone(clicks):
+        return clicks.withColumn("n", F.count("*").over(session)).where("n > 1").drop("n")
+
+    def split(clicks, name):
+        is_train = F.col("end") < clicks.agg(F.max("end") - F.expr("interval 24 hours")).first()[0]
+        train = stored(clicks.where(is_train), f"{name}-train")
+        items = stored(train.groupBy("item").count(), f"{name}-items")
+        known = clicks.where(~is_train).join(F.broadcast(items), "item", "left_semi")
+        return train, stored(not_alone(known), f"{name}-test"), items
+
+    with running() as engine:
+        rows = engine.spark.read.csv(
+            log, "session long, time timestamp, item long, category string"
+        )
+        clicks = stored(not_alone(rows.drop("category")), "clicks")
+        common = clicks.groupBy("item").count().where("count >= 5")
+        clicks = not_alone(clicks.join(F.broadcast(common), "item", "left_semi"))
+        position = F.row_number().over(session.orderBy("time")) - 1
+        clicks = clicks.withColumns({"position": position, "end": F.max("time").over(session)})
+        train, test, items = split(stored(clicks, "filtered"), "main")
+        split(train, "validation")
+        in_train = train.agg(F.count("*"), F.count_if(F.col("position") == 0)).first()
+        in_test = test.agg(F.count("*"), F.count_distinct("session")).first()
+        return *in_train, *in_test, items.count()
 
 
 def pandas(log, out):

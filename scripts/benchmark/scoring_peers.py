@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 sys.path.append(os.environ["SESSREC_PEERS"])
-os.environ["PYTHONPATH"] += os.pathsep + os.environ["SESSREC_PEERS"]  # for Spark's workers
 
 OTTO_WEIGHTS = {"clicks": 0.1, "carts": 0.3, "orders": 0.6}
 _UNTIL_EXIT = ExitStack()
@@ -53,38 +52,22 @@ def recommenders(paths):
     return {"hr": evaluation.recall_at_k(), "mrr": evaluation.map_at_k()}
 
 
-def mllib(paths, keep=False):
+def mllib(paths):
     from pyspark.ml.evaluation import RankingEvaluator
 
     truth, lists = read(paths)
     pairs = lists.join(truth.hint("shuffle_hash"), "example_id").selectExpr(
         "cast(items as array<double>) as prediction", "array(double(target)) as label"
     )
-    pairs = pairs.persist() if keep else pairs
     names = {"hr": "recallAtK", "mrr": "meanAveragePrecisionAtK"}
     return {key: RankingEvaluator(metricName=n, k=20).evaluate(pairs) for key, n in names.items()}
 
 
-def mllib_cached(paths):
-    return mllib(paths, keep=True)
-
-
-def library(paths):
-    from sessrec_spark import score, summarize
-
-    rows = summarize(score(*read(paths))).collect()
-    return {row.metric: row.value for row in rows if row.k == 20}
-
-
-def bare(_):
-    import pandas as pd
-    from pyspark.sql.functions import pandas_udf
-
-    def same(values: pd.Series) -> pd.Series:
-        return values
-
-    session().range(10).select(pandas_udf(same, "long")("id")).collect()
-    return {}
+def dataframes(paths):
+    truth, lists = read(paths)
+    ranks = truth.join(lists, "example_id").selectExpr("array_position(items, target) as r")
+    means = "avg(int(r > 0)) as hr", "avg(if(r > 0, 1 / r, 0)) as mrr"
+    return ranks.selectExpr(*means).first().asDict()
 
 
 def duckdb(paths):

@@ -1,4 +1,4 @@
-"""Putting an output in place on S3, which cannot rename a folder.
+"""Putting an output in place in an object store such as S3, which cannot rename a folder.
 
 One small file beside the output commits it, by naming the staged folder. From then on `Storage`
 reads that folder in the output's stead, while its files are copied over; then the small file goes.
@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from sessrec_spark.core.errors import InputError
-from sessrec_spark.storage.files import Storage
-from sessrec_spark.storage.s3 import TRUSTED_SECONDS, commit_file
+from sessrec_spark.storage.commit_files import TRUSTED_SECONDS, commit_file
+from sessrec_spark.storage.files import Storage, scheme_of
 from sessrec_spark.storage.scratch import has_died, run_name
 
 LOCK_EXPIRES_MS = 300_000
@@ -61,7 +61,10 @@ class Turn:
 def committed_stage(storage: Storage, target: str) -> str | None:
     """The staged folder that was committed, and is not yet wholly in its place."""
     commit = commit_file(target)
-    return storage.read_bytes(commit).decode() if storage.entry(commit) else None
+    if not storage.entry(commit):
+        return None
+    # Its writer may have reached the same store by another scheme.
+    return f"{scheme_of(target)}://{storage.read_bytes(commit).decode().partition('://')[2]}"
 
 
 @contextmanager

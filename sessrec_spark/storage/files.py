@@ -17,6 +17,7 @@ from pyarrow import fs
 
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.storage import s3
+from sessrec_spark.storage.commit_files import committed_path, note_listing
 
 if TYPE_CHECKING:
     from sessrec_spark.storage.hadoop import HadoopFiles
@@ -57,6 +58,11 @@ def needs_hadoop(path: str) -> bool:
     return scheme_of(path) not in ("", "file", "s3")
 
 
+def is_in_object_store(path: str) -> bool:
+    """Return whether the path is on a store that cannot rename a folder in one step."""
+    return scheme_of(path) in ("s3", "s3a", "s3n", "gs", "wasb", "wasbs", "oss", "cosn")
+
+
 def spark_path(location: str) -> str:
     """A full path as Spark must be given it, whatever its default file system."""
     return location if scheme_of(location) else f"file://{location}"
@@ -72,7 +78,7 @@ class Storage:
         self._lent: list[Entry] = []  # the files that are being read through `local_copy`
 
     def for_writer(self) -> "Storage":
-        """Shows an output on S3 as it lies, though a commit may have it read elsewhere."""
+        """Return a storage that shows each output as it lies, and follows no commit file."""
         return Storage(self._hadoop, follows_commits=False)
 
     def is_direct(self, path: str) -> bool:
@@ -89,10 +95,11 @@ class Storage:
                     remedy = "Run on Spark itself, or use a local path or s3://"
                     raise InputError("only Spark's own file systems reach it", remedy, path)
                 with self._hadoop.raising_os_errors():
-                    yield self._hadoop, path
+                    url = path if scheme_of(path) else self._hadoop.qualify(path)
+                    yield self._hadoop, self._followed(self._hadoop, url, url)
             elif scheme_of(path) == "s3":
                 bucket, key = s3.bucket_of(path)
-                yield bucket, s3.committed_key(bucket, key) if self._follows_commits else key
+                yield bucket, self._followed(bucket, key, path)
             else:
                 local = unquote(urlsplit(path).path) if scheme_of(path) else path
                 yield fs.LocalFileSystem(), os.path.abspath(local)  # noqa: PTH100
@@ -101,6 +108,10 @@ class Storage:
             if re.search("ACCESS_DENIED|INVALID_ACCESS_KEY|SIGNATURE_DOES_NOT", cause):
                 cause = "S3 denied access to these credentials (AWS_ACCESS_KEY_ID or AWS_PROFILE)"
             raise OSError(error.errno, cause, path) from error
+
+    def _followed(self, system: Any, inner: str, url: str) -> str:
+        is_followed = self._follows_commits and is_in_object_store(url)
+        return committed_path(system, inner) if is_followed else inner
 
     def absolute(self, path: str) -> str:
         """The one full spelling of `path`, which need not exist."""
@@ -136,14 +147,15 @@ class Storage:
     def children(self, folder: str) -> list[Entry]:
         """What a folder holds, by name."""
         with self._locate(folder) as (system, inner):
-            is_on_s3 = scheme_of(folder) == "s3"  # some stores list a folder that has just gone
-            infos = system.get_file_info(fs.FileSelector(inner, allow_not_found=is_on_s3))
-            if is_on_s3:
-                s3.note_listing(info.path for info in infos)
+            is_store = is_in_object_store(folder) or is_in_object_store(inner)
+            # Some stores list a folder that has just gone.
+            infos = system.get_file_info(fs.FileSelector(inner, allow_not_found=is_store))
+            if is_store:
+                note_listing(info.path for info in infos)
             links = _links(inner, folder) if isinstance(system, fs.LocalFileSystem) else set()
         location, entries = self.absolute(folder), []
         for info in infos:
-            path, is_elsewhere = join(folder, info.base_name), is_on_s3 or info.base_name in links
+            path, is_elsewhere = join(folder, info.base_name), is_store or info.base_name in links
             own = self.absolute(path) if is_elsewhere else join(location, info.base_name)
             entries.append(_entry(path, own, info))
         return sorted(entries, key=lambda entry: entry.path)
@@ -193,9 +205,13 @@ class Storage:
             system.move(inner, renamed)
 
     def copy(self, source: str, target: str) -> None:
-        """Copy a file within an object store, without fetching it."""
+        """Copy a file within an object store, without fetching it if the store allows."""
         with self._locate(source) as (system, inner), self._locate(target) as (_, copied):
-            system.copy_file(inner, copied)
+            if self.is_direct(source) and system.get_file_info(inner).size > s3.LARGEST_COPY:
+                with self.open(source) as content, self.create(target) as stream:
+                    shutil.copyfileobj(content, stream, 2**22)
+            else:
+                system.copy_file(inner, copied)
 
     def delete(self, path: str) -> None:
         """Remove a file or a whole folder, if it is there."""

@@ -1,8 +1,9 @@
 """Hadoop's file systems (hdfs://, s3a://, gs://...), behind the method names of `pyarrow.fs`."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -19,7 +20,10 @@ class HadoopFiles:
     def __init__(self, spark: SparkSession) -> None:
         context = spark.sparkContext
         assert context._gateway is not None
-        self._path = JavaClass("org.apache.hadoop.fs.Path", context._gateway._gateway_client)
+        java = partial(JavaClass, gateway_client=context._gateway._gateway_client)
+        self._path = java("org.apache.hadoop.fs.Path")
+        self._copy = java("org.apache.hadoop.fs.FileUtil").copy
+        self._read = java("org.apache.commons.io.IOUtils").toByteArray  # Java 8 has no readNBytes
         self._configuration = context._jsc.hadoopConfiguration()
         # Whether a path without a scheme is on this machine's disk.
         self.is_local = self._configuration.get("fs.defaultFS", "file:").startswith("file:")
@@ -30,7 +34,9 @@ class HadoopFiles:
         try:
             yield
         except Py4JJavaError as error:
-            raise OSError(error.java_exception.getMessage()) from error
+            is_absent = error.java_exception.getClass().getSimpleName() == "FileNotFoundException"
+            kind = FileNotFoundError if is_absent else OSError
+            raise kind(error.java_exception.getMessage()) from error
         except CapturedException as error:
             raise OSError(str(error).splitlines()[0]) from error
 
@@ -52,8 +58,10 @@ class HadoopFiles:
         return _info(system.getFileStatus(located))
 
     def open_input_file(self, path: str) -> pa.NativeFile:
-        system, located = self._locate(path)
-        stream = _Input(system.open(located), system.getFileStatus(located).getLen())
+        with self.raising_os_errors():
+            system, located = self._locate(path)
+            size = system.getFileStatus(located).getLen()
+            stream = _Input(system.open(located), size, self._read)
         return pa.PythonFile(io.BufferedReader(stream, _BUFFER_BYTES), "r")
 
     def open_output_stream(self, path: str, compression: None) -> pa.NativeFile:
@@ -73,6 +81,11 @@ class HadoopFiles:
         if not system.rename(located, self._path(target)):
             raise OSError(f"it could not be renamed to {target}")
 
+    def copy_file(self, source: str, target: str) -> None:
+        """Hadoop has no copy within a store, so the bytes pass through the driver."""
+        is_move = False
+        self._copy(*self._locate(source), *self._locate(target), is_move, self._configuration)
+
     def delete_dir(self, path: str) -> None:
         system, located = self._locate(path)
         system.delete(located, True)
@@ -87,8 +100,8 @@ def _info(status: Any) -> fs.FileInfo:
 
 
 class _Stream(io.RawIOBase):
-    def __init__(self, stream: Any, size: int = 0) -> None:
-        self._stream, self._size = stream, size
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
 
     def close(self) -> None:
         if not self.closed:
@@ -106,6 +119,9 @@ class _Output(_Stream):
 
 
 class _Input(_Stream):
+    def __init__(self, stream: Any, size: int, read: Callable[[Any, int], bytes]) -> None:
+        self._stream, self._size, self._read = stream, size, read
+
     def readable(self) -> bool:
         return True
 
@@ -114,7 +130,7 @@ class _Input(_Stream):
 
     def readinto(self, buffer: Any) -> int:
         with HadoopFiles.raising_os_errors():
-            content = self._stream.readNBytes(len(buffer))
+            content = self._read(self._stream, min(len(buffer), self._size - self._stream.getPos()))
         buffer[: len(content)] = content
         return len(content)
 

@@ -11,7 +11,7 @@ from typing import Literal
 from sessrec_spark.core.errors import InputError
 from sessrec_spark.core.spelling import setting
 from sessrec_spark.storage.commits import Turn, committed_stage, turn_at
-from sessrec_spark.storage.files import CATALOG_PREFIX, Storage, join, name_of, scheme_of
+from sessrec_spark.storage.files import CATALOG_PREFIX, Storage, is_in_object_store, join, name_of
 from sessrec_spark.storage.scratch import has_died, run_name
 
 OutputKind = Literal["dataset", "predictions", "report", "export", "history", "demo", "tuning"]
@@ -44,7 +44,7 @@ def staged_output(
     require_folder_name(out)
     storage = storage.for_writer()
     target = storage.absolute(out)
-    if _is_on_s3(target) and target.count("/") < 3:
+    if is_in_object_store(target) and target.count("/") < 3:
         raise InputError("it is a whole bucket", f"Choose an {_OUT} inside it", out)
     for source in inputs:
         if f"{storage.absolute(source)}/".startswith(f"{target}/"):
@@ -88,7 +88,7 @@ def recover(storage: Storage, out: str) -> None:
     """Clear up after killed runs, and make whole an output that one was putting in place."""
     storage = storage.for_writer()
     target = storage.absolute(out)
-    if _is_on_s3(target) and committed_stage(storage, target):
+    if is_in_object_store(target) and committed_stage(storage, target):
         with turn_at(storage, target):
             pass
     if storage.may_hold(target, _DRAFT) and not storage.entry(join(target, RECEIPT)):
@@ -144,13 +144,9 @@ def _work_prefix(target: str) -> str:
     return f"{parent}/.{name}.partial-"
 
 
-def _is_on_s3(path: str) -> bool:
-    return scheme_of(path) == "s3"
-
-
 def _turn(storage: Storage, target: str) -> AbstractContextManager[Turn | None]:
     """Where folders can be renamed, writers need not take turns."""
-    return turn_at(storage, target) if _is_on_s3(target) else nullcontext()
+    return turn_at(storage, target) if is_in_object_store(target) else nullcontext()
 
 
 def _is_abandoned(storage: Storage, work: str, run: str) -> bool:
@@ -196,5 +192,6 @@ def _clear(storage: Storage, work: str, target: str) -> None:
     if storage.entry(old := join(work, "old")) and not storage.entry(target):
         storage.rename(old, target)
     with suppress(OSError):  # it must not hide the real failure; the next run tries again
-        if not (_is_on_s3(target) and (committed_stage(storage, target) or "").startswith(work)):
+        committed = committed_stage(storage, target) if is_in_object_store(target) else None
+        if not (committed and committed.startswith(work)):
             storage.delete(work)

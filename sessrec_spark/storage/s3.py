@@ -1,18 +1,13 @@
-"""Reaching S3, and reading an output there while it is being put in place (see commits.py)."""
+"""Reaching S3 without Hadoop."""
 
 import os
-import time
-from collections.abc import Iterable
 from functools import cache
 
 from pyarrow import fs
 
 from sessrec_spark.core.errors import InputError
 
-# For this long, a folder that had no commit file is taken to have none still.
-TRUSTED_SECONDS = 0.5
-
-_without_commit: dict[str, float] = {}  # when each was last seen so
+LARGEST_COPY = 5 * 2**30  # bytes that S3 copies in one request
 
 
 def bucket_of(path: str) -> tuple[fs.FileSystem, str]:
@@ -29,38 +24,10 @@ def bucket_of(path: str) -> tuple[fs.FileSystem, str]:
 
 @cache
 def _connect(bucket: str, endpoint: str | None, region: str | None) -> fs.FileSystem:
-    region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket))
-    if endpoint:
-        # Sail's own reader would otherwise ask Amazon for the region, and refuse plain HTTP.
-        os.environ.setdefault("AWS_REGION", region)
-        os.environ.setdefault("AWS_ALLOW_HTTP", str(endpoint.startswith("http://")).lower())
-    return fs.S3FileSystem(region=region, endpoint_override=endpoint)
-
-
-def commit_file(folder: str) -> str:
-    """While this file exists, it names the folder that holds the content of `folder`."""
-    parent, _, name = folder.rpartition("/")
-    return f"{parent}/.{name}.commit"
-
-
-def committed_key(system: fs.FileSystem, key: str) -> str:
-    """Where the content of `key` is, which is elsewhere while a folder above it is replaced."""
-    folder, *names = key.split("/")
-    for name in names:
-        folder += f"/{name}"
-        if time.monotonic() - _without_commit.get(folder, -TRUSTED_SECONDS) < TRUSTED_SECONDS:
-            continue
-        asked = time.monotonic()
-        try:
-            with system.open_input_stream(commit_file(folder)) as content:
-                folder = content.read().decode().removeprefix("s3://")
-        except OSError:  # it is absent, or above the keys that we may read
-            _without_commit[folder] = asked
-    return folder
-
-
-def note_listing(keys: Iterable[str]) -> None:
-    """A folder's listing shows which of its children have no commit file, without a call each."""
-    listed = set(keys)
-    plain = [key for key in listed if commit_file(key) not in listed]
-    _without_commit.update(dict.fromkeys(plain, time.monotonic()))
+    if not endpoint:
+        return fs.S3FileSystem(region=region or fs.resolve_s3_region(bucket))
+    store = fs.S3FileSystem(region=region, endpoint_override=endpoint)  # None: from AWS's files
+    # Sail's own reader would otherwise ask Amazon for the region, and refuse plain HTTP.
+    os.environ.setdefault("AWS_REGION", store.region)
+    os.environ.setdefault("AWS_ALLOW_HTTP", str(endpoint.startswith("http://")).lower())
+    return store

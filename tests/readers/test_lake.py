@@ -1,11 +1,16 @@
-"""Delta and Iceberg tables, which Sail both writes and reads."""
+"""Delta and Iceberg tables, which the engine both writes and reads.
+
+On Spark they need a connector, which scripts/test-connectors.sh provides.
+"""
 
 import json
+import uuid
 from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from pyspark.sql import functions as F
 
 import sessrec_spark as sr
 from sessrec_spark.core.errors import InputError
@@ -23,14 +28,30 @@ def from_day(day):
     return int(noon(day).timestamp()) * 10**6, None
 
 
+def damage_first_day(folder):
+    [file] = folder.glob("t/**/date=2026-03-01/*.parquet")
+    file.write_bytes(b"cut")
+
+
 @pytest.fixture(params=["delta", "iceberg"])
 def kind(request):
     return request.param
 
 
 @pytest.fixture
-def save_rows(engine, configure, kind, tmp_path):
-    if engine.name != "sail":
+def catalog(engine, configure, kind, tmp_path):
+    """A catalog for this test alone, in which the table `t` is the folder `t`."""
+    name = f"lake_{uuid.uuid4().hex}"
+    key = f"spark.sql.catalog.{name}"
+    if kind == "iceberg" and engine.name != "sail":
+        configure({key: "org.apache.iceberg.spark.SparkCatalog", f"{key}.type": "hadoop"})
+        configure({f"{key}.warehouse": tmp_path.as_uri()})
+    return name
+
+
+@pytest.fixture
+def save_rows(engine, configure, kind, catalog, tmp_path):
+    if engine.name != "sail" and kind not in engine.spark.conf.get("spark.sql.extensions", ""):
         pytest.skip("Spark needs a connector")
     configure({"spark.sql.session.timeZone": "UTC"})  # Sail writes Iceberg in no other
 
@@ -38,6 +59,13 @@ def save_rows(engine, configure, kind, tmp_path):
         frame = engine.spark.createDataFrame(
             [(1, *row) for row in rows], f"session_id long, {schema}"
         ).drop(*drop)
+        if kind == "iceberg" and engine.name != "sail":  # its connector makes no table by a path
+            writer = frame.writeTo(f"{catalog}.t").using(kind)
+            if not (tmp_path / "t").exists():
+                (writer.partitionedBy("date") if "date" in frame.columns else writer).create()
+            else:
+                writer.append() if mode == "append" else writer.overwrite(F.lit(True))
+            return f"{tmp_path}/t"
         writer = frame.write.format(kind).mode(mode)
         (writer.partitionBy("date") if "date" in frame.columns else writer).save(
             f"file://{tmp_path}/t"
@@ -74,9 +102,8 @@ def test_the_latest_version_is_read_or_the_pinned_one(read_log, read_table, save
 
 
 def test_only_the_window_s_partitions_are_read(read_log, save, kind, tmp_path):
-    table = save("append", (0, 1, 1), (1, 1, 1), (2, 4, 5), (3, 4, 4))
-    [old] = tmp_path.glob("t/**/date=2026-03-01/*.parquet")
-    old.write_bytes(b"cut")
+    table = save("append", (0, 1, 1), (1, 1, 1), (1, 3, 3), (2, 4, 5), (3, 4, 4))
+    damage_first_day(tmp_path)
 
     read = read_log(table, format=kind, window=from_day(4))
 
@@ -86,11 +113,11 @@ def test_only_the_window_s_partitions_are_read(read_log, save, kind, tmp_path):
         open_log(own, [table], LogFormat(format=kind)).read()
 
 
-def test_partitions_named_by_text_are_pruned_too(read_log, save_rows, kind, tmp_path):
+def test_partitions_named_by_text_are_pruned_too(engine, read_log, save_rows, kind, tmp_path):
     rows = [(day, noon(day), f"2026-03-{day:02}") for day in range(1, 31)]
     table = save_rows("item_id long, time timestamp, date string", rows)
-    [old] = tmp_path.glob("t/**/date=2026-03-01/*.parquet")
-    old.write_bytes(b"cut")
+    if engine.name == "sail":  # Spark opens every file to list the values of such a column
+        damage_first_day(tmp_path)
 
     assert len(read_log(table, format=kind, window=from_day(4))["item_id"]) == 27
 
@@ -221,11 +248,47 @@ def test_only_the_current_metadata_must_be_whole(read_table, save):
 
 
 def test_a_table_of_lists_is_pruned_to_a_window(engine, save, tmp_path):
-    table = save("append", (1, 1, 1), (2, 4, 4))
-    [old] = tmp_path.glob("t/**/date=2026-03-01/*.parquet")
-    old.write_bytes(b"cut")
+    table = save("append", (0, 1, 1), (1, 3, 3), (2, 4, 4))
+    damage_first_day(tmp_path)
 
     source = open_table(engine, table, "t", {}, from_day(4)).select({"item": "item_id"})
     rows = source.frame(lambda records: pa.table(records.fields), pa.schema({"item": pa.int64()}))
 
     assert [row.item for row in rows.collect()] == [2]
+
+
+@pytest.mark.parametrize("kind", ["delta"])
+def test_a_version_from_before_the_last_checkpoint_is_read(engine, read_table, save_rows, tmp_path):
+    table = f"delta LOCATION 'file://{tmp_path}/t' TBLPROPERTIES ('delta.checkpointInterval' = '2')"
+    engine.spark.sql(f"CREATE TABLE checkpointed (session_id long, item_id long) USING {table}")
+    for item in range(1, 6):
+        folder = save_rows("item_id long", [(item,)])
+    engine.spark.sql("DROP TABLE checkpointed")
+
+    assert len(list(tmp_path.glob("t/_delta_log/*.checkpoint.parquet"))) == 2
+    for version in (1, 3, 5):
+        items = read_table(f"{folder}@v{version}", "item_id")["item_id"]
+        assert sorted(items) == list(range(1, version + 1))
+
+
+@pytest.mark.spark
+@pytest.mark.slow
+def test_deleted_rows_are_gone_by_path_and_by_catalog_but_stay_in_an_earlier_version(
+    engine, read_log, read_table, save, kind, catalog
+):
+    folder, name = save("append", (1, 1, 1), (2, 1, 1), (3, 1, 1)), f"{catalog}.t"
+    marks = "'write.delete.mode' = 'merge-on-read'"  # the data files then keep the deleted row
+    if kind == "delta":
+        name, marks = catalog, "'delta.enableDeletionVectors' = 'true'"
+        engine.spark.sql(f"CREATE TABLE {name} USING delta LOCATION 'file://{folder}'")
+    engine.spark.sql(f"ALTER TABLE {name} SET TBLPROPERTIES ({marks})")
+    before = read_table(folder, "item_id").summary.version
+    engine.spark.sql(f"DELETE FROM {name} WHERE item_id = 2")
+
+    for table in (folder, f"table:{name}"):
+        assert sorted(read_table(table, "item_id")["item_id"]) == [1, 3]
+        pinned = read_table(f"{table}@v{before}", "item_id")
+        assert (sorted(pinned["item_id"]), pinned.summary.version) == ([1, 2, 3], before)
+    assert len(read_log(name, format="table", version=before)["item_id"]) == 3
+    with pytest.raises(InputError, match="version 77 cannot be read"):
+        read_table(f"table:{name}@v77", "item_id")

@@ -1,69 +1,26 @@
 """Inputs and outputs on a real S3 server, which scripts/s3.sh starts on loopback."""
 
 import os
-import random
-import shutil
-import socket
 import subprocess
-import time
+import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import pytest
 from pyarrow import fs
 
 import sessrec_spark as sr
+from sessrec_spark.storage import s3
+from sessrec_spark.storage.commit_files import committed_path
 from sessrec_spark.storage.files import Storage
 from tests import helpers
+from tests.servers import SECRET, s3_server
 from tests.storage.test_outputs import kill_a_writer, write
-
-SCRIPT = Path(__file__).parents[2] / "scripts/s3.sh"
-SECRET = "sessrec-test"
-
-
-def free_ports(count):
-    while True:
-        first = random.randrange(10_000, 30_000)
-        with suppress(OSError), ExitStack() as sockets:
-            for port in range(first, first + count):
-                sockets.enter_context(socket.create_server(("127.0.0.1", port)))
-            return first
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    if not shutil.which("micromamba"):
-        pytest.skip("scripts/s3.sh installs its server with micromamba")
-    subprocess.run([SCRIPT, "install"], check=True)
-    port = free_ports(8)
-    endpoint = f"http://127.0.0.1:{port}"
-    variables = {
-        "AWS_ENDPOINT_URL": endpoint,
-        "AWS_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_ACCESS_KEY_ID": SECRET,
-        "AWS_SECRET_ACCESS_KEY": SECRET,
-    }
-    command = [SCRIPT, tmp_path_factory.mktemp("s3"), str(port)]
-    with pytest.MonkeyPatch.context() as patch, ExitStack() as cleanup:
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            patch.delenv(name)
-        for name, value in variables.items():
-            patch.setenv(name, value)
-        process = cleanup.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
-        cleanup.callback(process.kill)
-        store = fs.S3FileSystem(
-            endpoint_override=endpoint, region="us-east-1", allow_bucket_creation=True
-        )
-        deadline = time.monotonic() + 120
-        while process.poll() is None and time.monotonic() < deadline:
-            with suppress(OSError):
-                store.create_dir("tests")
-                Storage().write_text("s3://tests/ready", "yes")
-                break
-            time.sleep(0.2)
+    with s3_server(tmp_path_factory.mktemp("s3")) as store:
         yield store
 
 
@@ -127,3 +84,44 @@ def test_credentials_in_a_path_are_not_repeated(folder):
         Storage().entry(folder.replace("//", f"//{SECRET}:{SECRET}@"))
 
     assert SECRET not in str(refusal.value)
+
+
+def test_a_file_too_large_for_one_copy_request_is_sent_in_parts(folder, monkeypatch):
+    class Refusing(fs.S3FileSystem):
+        def copy_file(self, source, target):
+            assert self.get_file_info(source).size <= s3.LARGEST_COPY, "S3 would refuse it"
+            super().copy_file(source, target)
+
+    store = Refusing(endpoint_override=os.environ["AWS_ENDPOINT_URL"], region="us-east-1")
+    monkeypatch.setattr(s3, "_connect", lambda *_: store)
+    monkeypatch.setattr(s3, "LARGEST_COPY", 2**20)
+    write(Storage(), out := f"{folder}/out", "old")
+
+    write(Storage(), out, large := "new" * 2**22)
+
+    assert content(out, Storage().for_writer()) == [large, large]
+
+
+def test_a_commit_file_that_cannot_be_read_is_not_taken_for_none():
+    class Failing:
+        def __init__(self, error):
+            self.error = error
+
+        def open_input_file(self, path):
+            raise self.error
+
+    assert committed_path(Failing(OSError("ACCESS_DENIED")), "one/out/a") == "one/out/a"
+    with pytest.raises(OSError, match="SLOW_DOWN"):
+        committed_path(Failing(OSError("SLOW_DOWN")), "other/out/a")
+
+
+def test_the_region_may_stand_in_aws_s_own_file(server, tmp_path):
+    file = helpers.write_lines(tmp_path / "config", ["[default]", "region = eu-north-1"])
+    variables = {name: value for name, value in os.environ.items() if name != "AWS_REGION"}
+    code = "from sessrec_spark.storage import s3; print(s3.bucket_of('s3://tests')[0].region)"
+
+    region = subprocess.check_output(
+        [sys.executable, "-c", code], env=variables | {"AWS_CONFIG_FILE": str(file)}, text=True
+    )
+
+    assert region.strip() == "eu-north-1"

@@ -15,21 +15,26 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
 from sessrec_spark.core.errors import InputError
+from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.session import Engine
 from sessrec_spark.storage.files import Entry, Storage, join, name_of, scheme_of, spark_path
 
 LakeKind = Literal["delta", "iceberg"]
 
 TITLES = {"delta": "Delta Lake", "iceberg": "Iceberg"}
+PINNED = re.compile(r"(.+)@v(\d+)")  # a table, and a version of it
 _CONNECTORS = {
     "delta": "io.delta:delta-spark",
     "iceberg": "org.apache.iceberg:iceberg-spark-runtime",
 }
 _DELTA_COMMIT = re.compile(r"(\d{20})\.json")
 _ICEBERG_METADATA = re.compile(r"v?(\d+)(-[\w-]+)?(\.gz)?\.metadata\.json(\.gz)?")
-_READ_FAILURE = re.compile(r"Parquet error|Object Store error|FAILED_READ_FILE|FileNotFound")
+_READ_FAILURE = re.compile(
+    "Parquet error|Object Store error|FAILED_READ_FILE|FileNotFound|Failed to fetch file"
+)
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, EOFError, gzip.BadGzipFile)
 _USE_CATALOG = "Register the table in Spark's catalog and give table:NAME"
+_NEEDS_SPARK = "On S3, Sail cannot read a Delta version from before the last checkpoint"
 _NO_CONNECTOR = re.compile(r"DATA_SOURCE_NOT_FOUND|Failed to find (the )?data source")
 
 
@@ -41,10 +46,10 @@ class LakeTable:
     version: int  # Delta's number, or the id of Iceberg's snapshot
     modified_ms: int  # tells it from the same version of a table that was made anew
     metadata: str = ""  # the location of an Iceberg metadata file that has the snapshot
+    is_old: bool = False  # whether a Delta table has later versions
 
     def read(self, engine: Engine) -> DataFrame:
-        option = "versionAsOf" if self.kind == "delta" else "snapshot-id"
-        reader = engine.spark.read.format(self.kind).option(option, str(self.version))
+        reader = engine.spark.read.format(self.kind).option("versionAsOf", str(self.version))
         location = self._readable_location(engine)
         try:
             frame = reader.load(spark_path(location))
@@ -57,6 +62,8 @@ class LakeTable:
             if isinstance(error, PySparkException):
                 problem = f"version {self.version} cannot be read ({str(error).splitlines()[0]})"
                 remedy = "Check that the table is whole, and still has that version"
+                if self.is_old and scheme_of(location) and not engine.opens_any_lake_path:
+                    remedy = f"{_NEEDS_SPARK}, so add {setting('engine', 'spark')}"
                 raise InputError(problem, remedy, self.path) from error
             raise
         data = self.location if self.kind == "iceberg" else location
@@ -68,11 +75,17 @@ class LakeTable:
         if engine.opens_any_lake_path:
             return self.metadata or self.location
         is_plain = self.kind == "delta" and quote(self.location, "/=") == self.location
-        if is_plain or scheme_of(self.location):
+        if (is_plain and not self.is_old) or scheme_of(self.location):
             return self.location
         link = Path(engine.cleanup.enter_context(TemporaryDirectory()), "table")
-        if self.kind == "delta":  # Sail finds no log under a path with a space or an accent
-            link.symlink_to(self.location)
+        if self.kind == "delta":
+            # Sail finds no log under a path with a space or an accent. Where it sees the file
+            # _last_checkpoint, it passes over the earlier checkpoints that an old version needs.
+            table = Path(self.location)
+            (link / "_delta_log").mkdir(parents=True)
+            for child in [*table.iterdir(), *(table / "_delta_log").iterdir()]:
+                if child.name not in ("_delta_log", "_last_checkpoint"):
+                    (link / child.relative_to(table)).symlink_to(child)
         else:  # Sail takes only a folder, and chooses among its metadata files by itself
             (link / "metadata").mkdir(parents=True)
             name = "v1.gz.metadata.json" if ".gz" in name_of(self.metadata) else "v1.metadata.json"
@@ -106,7 +119,7 @@ def find_lake_table(storage: Storage, path: str, version: int | None = None) -> 
 
     `path` is the table's folder, or one of an Iceberg table's metadata files.
     """
-    if (pinned := re.fullmatch(r"(.+)@v(\d+)", path)) and not storage.entry(path):
+    if (pinned := PINNED.fullmatch(path)) and not storage.entry(path):
         path, version = pinned[1], int(pinned[2])
     if _ICEBERG_METADATA.fullmatch(name_of(path)) and (file := storage.entry(path)):
         folder = "/".join(path.split("/")[:-2]) or file.location.rsplit("/", 2)[0]
@@ -119,7 +132,8 @@ def find_lake_table(storage: Storage, path: str, version: int | None = None) -> 
     commits = _numbered(storage, join(path, "_delta_log"), _DELTA_COMMIT)
     times = {number: file.modified_ms for number, file in commits}
     version = _chosen(times, max(times, default=-1), version, path)
-    return LakeTable(path, storage.absolute(path), kind, version, times[version])
+    is_old = version < max(times)
+    return LakeTable(path, storage.absolute(path), kind, version, times[version], is_old=is_old)
 
 
 def _chosen(times: dict[int, int], latest: int, version: int | None, path: str) -> int:

@@ -34,7 +34,7 @@ def pruned(
     frame, listing = cast(DataFrame, table.rows), replace(table.listing)
     column, is_kept = day_column(table), None
     if column and dict(frame.dtypes)[column] in ("date", "string"):
-        held = _days_held(frame, column)
+        held = _recent_days(frame, column, days) or _days_held(frame, column)
         if partitions := {DayRange(one, one) for one in held.values() if one}:
             days = days.widened(partitions)
             listing.is_cut_daily = days.cuts_daily(partitions)
@@ -67,6 +67,18 @@ def _keeping_times(
 
     (first, end), (earliest, latest) = bounds(days), bounds(DayRange())
     return ((values >= first) & (values < end)) | (values < earliest) | (values >= latest)
+
+
+def _recent_days(frame: DataFrame, column: str, days: DayRange) -> dict[str, date | None]:
+    """Return `_days_held` from the eve of `days` on, if no earlier day matters, and else nothing.
+
+    None does in a table with a partition for each day. Its old files are then never opened.
+    """
+    if dict(frame.dtypes)[column] != "date" or days.first == DayRange().first:
+        return {}
+    values, eve = column_named(column), days.first - timedelta(days=1)
+    held = _days_held(frame.where((values >= eve) | (values < DayRange().first)), column)
+    return held if {eve, days.first} <= set(held.values()) else {}
 
 
 def _days_held(frame: DataFrame, column: str) -> dict[str, date | None]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pyspark.errors import AnalysisException
+from pyspark.errors import AnalysisException, PySparkException
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.core.errors import InputError, quoted
@@ -10,7 +10,7 @@ from sessrec_spark.core.spelling import setting
 from sessrec_spark.engine.choice import is_orc
 from sessrec_spark.engine.session import Engine, current
 from sessrec_spark.readers.conversions import MICROS_PER_UNIT
-from sessrec_spark.readers.discovery.lake import TITLES, find_lake_table
+from sessrec_spark.readers.discovery.lake import PINNED, TITLES, find_lake_table
 from sessrec_spark.readers.discovery.listing import Listing, list_files
 from sessrec_spark.readers.discovery.partitions import DayRange, Window
 from sessrec_spark.readers.discovery.pruning import pruned
@@ -56,7 +56,8 @@ def open_input(
         raise InputError("a log is one table, not several", "Join them in a view", path)
     table = None
     if is_in_catalog or (isinstance(data, str) and _is_only_in_catalog(engine, path)):
-        table = _open_catalog(engine, path.removeprefix(CATALOG_PREFIX))
+        version = log.version if log else None
+        table = _open_catalog(engine, path.removeprefix(CATALOG_PREFIX), version)
     elif kind in TITLES or isinstance(data, str):
         table = _open_lake(engine, path, log)
     if table is None:
@@ -71,12 +72,24 @@ def _is_only_in_catalog(engine: Engine, path: str) -> bool:
     return is_name and not engine.storage.entry(path) and engine.spark.catalog.tableExists(path)
 
 
-def _open_catalog(engine: Engine, name: str) -> ObjectTable:
+def _open_catalog(engine: Engine, name: str, version: int | None) -> ObjectTable:
+    if pinned := PINNED.fullmatch(name):
+        name, version = pinned[1], int(pinned[2])
     try:
-        return open_frame(engine.spark.table(name), name, "catalog table", Listing())
+        latest = open_frame(engine.spark.table(name), name, "catalog table", Listing())
     except AnalysisException as error:
         remedy = "Check the name, and that Spark is set up for your catalog"
         raise InputError("there is no such table", remedy, name) from error
+    if version is None:
+        return latest
+    try:
+        # Spark has just parsed `name` as a table's name and nothing more.
+        rows = engine.spark.sql(f"SELECT * FROM {name}\nVERSION AS OF {version}")
+        return open_frame(rows, name, "catalog table", Listing(version=version))
+    except PySparkException as error:
+        problem = f"version {version} cannot be read ({str(error).splitlines()[0]})"
+        remedy = "Check that it is a Delta or Iceberg table, and still has that version"
+        raise InputError(problem, remedy, name) from error
 
 
 def _open_lake(engine: Engine, path: str, log: LogFormat | None) -> ObjectTable | None:

@@ -92,8 +92,8 @@ class LogFormat(Settings):
             raise ValueError("`gap_seconds` cuts a user's clicks into sessions, so set `user` too")
         if self.keep_event and not self.event:
             raise ValueError("`keep_event` needs `event`, the column, and `events`")
-        if self.version is not None and self.format not in ("delta", "iceberg"):
-            raise ValueError("`version` is for format = 'delta' or 'iceberg'")
+        if self.version is not None and self.format not in ("delta", "iceberg", "table"):
+            raise ValueError("`version` is for format = 'delta', 'iceberg' or 'table'")
         if not self.item or not (self.user or self.session):
             raise ValueError("`item` and `session` must each name a column")
         if self.user and not self.has_times:
