@@ -20,6 +20,7 @@ class Cluster:
     def submit(self) -> list[str]:
         """What takes the place of `python` in a command."""
         settings = {
+            "spark.driver.host": "127.0.0.1",
             "spark.executor.memory": "2g",
             "spark.executor.extraJavaOptions": "-XX:+UseParallelGC",
             "spark.executorEnv.PYTHONPATH": os.environ["SESSREC_PEERS"],

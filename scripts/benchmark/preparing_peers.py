@@ -18,8 +18,6 @@ def dataframes(log, out):
 
     from sessrec_spark.engine.session import running
 
-    session = Window.partitionBy("session")
-
     def stored(clicks, name):
         clicks.write.parquet(str(out / name), mode="overwrite")
         return clicks.sparkSession.read.parquet(str(out / name))
@@ -35,6 +33,7 @@ def dataframes(log, out):
         return train, stored(not_alone(known), f"{name}-test"), items
 
     with running() as engine:
+        session = Window.partitionBy("session")
         rows = engine.spark.read.csv(
             log, "session long, time timestamp, item long, category string"
         )

@@ -43,6 +43,7 @@ _PREFERRED = {
     "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
     # On Parquet's batches, this path takes twice as long as the one by rows.
     "spark.sql.execution.arrow.pythonUDF.columnarInput.enabled": "false",
+    "spark.sql.execution.replaceHashWithSortAgg": "true",  # for `sorted_groups`
     # Joins hash their narrow side instead of sorting both, wherever it is known to fit.
     "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": "128m",
 }

@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark import cloudpickle
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, GroupedData
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
@@ -62,6 +62,17 @@ def map_groups(
     """
     shuffled = frame.repartition(partitions, key)
     return map_partitions(shuffled, partial(_in_pieces, kernel, 2**62), schema)
+
+
+def sorted_groups(frame: DataFrame, *keys: str) -> GroupedData:
+    """Return `frame.groupBy(*keys)`, for an aggregate with `collect_list` over small groups.
+
+    Spark would sort and collect the rows on both sides of the shuffle, which gains nothing when
+    the groups are small. Rows that are sorted after the shuffle are collected in one pass.
+    """
+    if current().name != "sail":
+        frame = frame.repartition(*keys).sortWithinPartitions(*keys)
+    return frame.groupBy(*keys)
 
 
 def map_numbers(

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -51,7 +51,10 @@ class HadoopFiles:
     def get_file_info(self, wanted: str | fs.FileSelector) -> fs.FileInfo | list[fs.FileInfo]:
         if isinstance(wanted, fs.FileSelector):
             system, located = self._locate(wanted.base_dir)
-            return [_info(status) for status in system.listStatus(located)]
+            excused = [FileNotFoundError] if wanted.allow_not_found else []
+            with suppress(*excused), self.raising_os_errors():
+                return [_info(status) for status in system.listStatus(located)]
+            return []
         system, located = self._locate(wanted)
         if not system.exists(located):
             return fs.FileInfo(wanted, fs.FileType.NotFound)

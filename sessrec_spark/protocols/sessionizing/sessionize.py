@@ -12,7 +12,7 @@ from sessrec_spark.core import columns as col
 from sessrec_spark.core import ragged
 from sessrec_spark.core.ragged import Integers
 from sessrec_spark.datasets.sessions import DATE, EVENT, FIRST_ROW, ITEMS, KEPT, ROWS, TIMES
-from sessrec_spark.engine.tasks import column_named
+from sessrec_spark.engine.tasks import column_named, sorted_groups
 from sessrec_spark.protocols.definition import Protocol
 from sessrec_spark.protocols.sessionizing.steps import map_sessions
 from sessrec_spark.protocols.times import SECOND
@@ -25,7 +25,7 @@ _HASH = "hash"
 
 def gather_by_owner(runs: DataFrame) -> DataFrame:
     """Return a row for each session or user, with all its runs. This is the shuffle."""
-    return runs.groupBy(col.OWNER).agg(F.collect_list(_as_struct(runs)).alias(RUNS))
+    return sorted_groups(runs, col.OWNER).agg(F.collect_list(_as_struct(runs)).alias(RUNS))
 
 
 def gather_by_session(
