@@ -34,7 +34,7 @@ def compare(scored: Scored, summary: Summary, estimates: Estimates, models: Mode
         pairs = [pair for pair in pairs if best in pair]
     explanations = []
     if pairs:
-        with_cases = truth.options.show_histories or truth.is_public
+        with_cases = truth.shows_histories
         items = [truth.items(one.ids) for one in diagnostics]
         first_runs = [(models[a][0], models[b][0]) for a, b in pairs]
         with job("Explaining the differences"):

@@ -138,8 +138,9 @@ class DatasetTruth(Truth):
         target = col.TARGETS if manifest.several_targets else col.TARGET
         columns = {name: F.col(name) for name in (col.EXAMPLE_ID, col.SESSION_ID, target)}
         columns |= {col.POSITION: position, seg.PREFIX_LENGTH.column: bin_of(position, seg.LENGTHS)}
-        first_shown = F.greatest(F.size(prefix) - SHOWN_ITEMS, F.lit(0)) + 1
-        columns[LAST_CLICKS] = F.slice(prefix, first_shown, SHOWN_ITEMS)
+        if self.shows_histories:
+            first_shown = F.greatest(F.size(prefix) - SHOWN_ITEMS, F.lit(0)) + 1
+            columns[LAST_CLICKS] = F.slice(prefix, first_shown, SHOWN_ITEMS)
         columns |= {kept_column(name): column_named(name) for name in manifest.kept}
         for name in self.options.by:
             columns[seg.Segment(name).column] = F.coalesce(column_named(name), F.lit(""))

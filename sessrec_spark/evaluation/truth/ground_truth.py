@@ -43,6 +43,11 @@ class Truth(ABC):
         """Whether the cut-offs were chosen: by the user, or by the rules of OTTO's goals."""
         return "k" in self.options.model_fields_set or bool(self.expected.goals)
 
+    @property
+    def shows_histories(self) -> bool:
+        """Whether the report quotes some visitors' clicks."""
+        return self.options.show_histories or self.is_public
+
     def fairness(self) -> dict[str, str]:
         """Whether the truth is a fair test: each check's finding."""
         return {}
