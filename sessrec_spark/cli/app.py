@@ -54,6 +54,12 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except (InputError, GateFailed) as error:
         console.fail(str(error))
         sys.exit(exit_code(error))
+    except ModuleNotFoundError as error:
+        if error.name not in ("optuna", "typst"):
+            raise
+        remedy = "Install it, or in cluster mode build the archive with scripts/package.sh --all"
+        console.fail(f"This step needs {error.name}, which the driver's Python lacks. {remedy}.")
+        sys.exit(exit_code(error))
     except OSError as error:
         if not error.filename:
             raise

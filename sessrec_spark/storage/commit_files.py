@@ -8,7 +8,7 @@ from typing import Any
 # For this long, a folder that had no commit file is taken to have none still.
 TRUSTED_SECONDS = 0.5
 
-_DENIED = re.compile("ACCESS_DENIED|AccessDenied|Status Code: 403")
+_DENIED = re.compile(r"access.?denied|forbidden|not authorized|authorization|: 403\b", re.I)
 _without_commit: dict[str, float] = {}  # when each was last seen so
 
 

@@ -8,7 +8,7 @@ If the writer is killed on the way, the next one finishes the copying.
 import random
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -46,7 +46,11 @@ class Turn:
         with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
             for at in range(0, len(files), _COPIES_AT_ONCE):
                 some = files[at : at + _COPIES_AT_ONCE]
-                list(pool.map(storage.copy, some, [target + file[len(stage) :] for file in some]))
+                copies = [pool.submit(storage.copy, f, target + f[len(stage) :]) for f in some]
+                while wait(copies, LOCK_EXPIRES_MS / 5000).not_done:  # a large file takes minutes
+                    self._renew()
+                for copy in copies:
+                    copy.result()
                 self._renew()
         storage.delete(commit_file(target))
         storage.delete(stage.rpartition("/")[0])

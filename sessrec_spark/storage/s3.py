@@ -1,6 +1,7 @@
 """Reaching S3 without Hadoop."""
 
 import os
+import re
 from functools import cache
 
 from pyarrow import fs
@@ -12,7 +13,7 @@ LARGEST_COPY = 5 * 2**30  # bytes that S3 copies in one request
 
 def bucket_of(path: str) -> tuple[fs.FileSystem, str]:
     """The file system of an s3:// path, set up from AWS's usual variables, and the key in it."""
-    key = path.partition("://")[2].rstrip("/")
+    key = re.sub("/+", "/", path.partition("://")[2]).rstrip("/")
     bucket = key.partition("/")[0]
     if "@" in bucket:
         remedy = "Take them out, and set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"

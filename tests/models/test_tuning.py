@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import pytest
 
@@ -105,3 +106,11 @@ def test_a_frame_of_lists_says_whether_it_was_tuned_on_its_dataset(shop, searche
 
     assert (own.is_tuned, other.is_tuned) == (True, False)
     assert own.parameters == other.parameters != {}
+
+
+def test_a_driver_without_optuna_is_told_how_to_get_it(sessrec, first_week, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "optuna", None)
+
+    said = sessrec("tune", first_week, "--model=sr", "--trials=2", "--out", tmp_path / "t", code=1)
+
+    assert "scripts/package.sh --all" in said.err

@@ -259,14 +259,14 @@ def test_a_table_of_lists_is_pruned_to_a_window(engine, save, tmp_path):
 
 @pytest.mark.parametrize("kind", ["delta"])
 def test_a_version_from_before_the_last_checkpoint_is_read(engine, read_table, save_rows, tmp_path):
-    table = f"delta LOCATION 'file://{tmp_path}/t' TBLPROPERTIES ('delta.checkpointInterval' = '2')"
+    table = f"delta LOCATION 'file://{tmp_path}/t' TBLPROPERTIES ('delta.checkpointInterval' = '3')"
     engine.spark.sql(f"CREATE TABLE checkpointed (session_id long, item_id long) USING {table}")
-    for item in range(1, 6):
+    for item in range(1, 9):
         folder = save_rows("item_id long", [(item,)])
     engine.spark.sql("DROP TABLE checkpointed")
 
     assert len(list(tmp_path.glob("t/_delta_log/*.checkpoint.parquet"))) == 2
-    for version in (1, 3, 5):
+    for version in range(1, 9):
         items = read_table(f"{folder}@v{version}", "item_id")["item_id"]
         assert sorted(items) == list(range(1, version + 1))
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,7 @@ import pytest
 from pyarrow import fs
 
 import sessrec_spark as sr
-from sessrec_spark.storage import s3
+from sessrec_spark.storage import commits, s3
 from sessrec_spark.storage.commit_files import committed_path
 from sessrec_spark.storage.files import Storage
 from tests import helpers
@@ -110,7 +111,8 @@ def test_a_commit_file_that_cannot_be_read_is_not_taken_for_none():
         def open_input_file(self, path):
             raise self.error
 
-    assert committed_path(Failing(OSError("ACCESS_DENIED")), "one/out/a") == "one/out/a"
+    for number, denial in enumerate(["ACCESS_DENIED", "403 Forbidden", "is not authorized"]):
+        assert committed_path(Failing(OSError(denial)), f"{number}/out/a") == f"{number}/out/a"
     with pytest.raises(OSError, match="SLOW_DOWN"):
         committed_path(Failing(OSError("SLOW_DOWN")), "other/out/a")
 
@@ -125,3 +127,25 @@ def test_the_region_may_stand_in_aws_s_own_file(server, tmp_path):
     )
 
     assert region.strip() == "eu-north-1"
+
+
+def test_a_doubled_slash_in_a_path_counts_as_one(server):
+    assert Storage().read_bytes("s3://tests//ready") == b"yes"
+
+
+def test_a_writer_keeps_its_turn_through_a_long_copy(folder, monkeypatch):
+    copy, renewals = Storage.copy, []
+
+    def slow_copy(storage, source, target):
+        before = len(renewals)
+        time.sleep(0.5)
+        assert len(renewals) > before
+        copy(storage, source, target)
+
+    monkeypatch.setattr(commits, "LOCK_EXPIRES_MS", 250)
+    monkeypatch.setattr(commits.Turn, "_renew", lambda turn: renewals.append(turn))
+    monkeypatch.setattr(Storage, "copy", slow_copy)
+
+    write(Storage(), f"{folder}/out", "new")
+
+    assert content(f"{folder}/out") == ["new", "new"]

@@ -34,7 +34,7 @@ _READ_FAILURE = re.compile(
 )
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, EOFError, gzip.BadGzipFile)
 _USE_CATALOG = "Register the table in Spark's catalog and give table:NAME"
-_NEEDS_SPARK = "On S3, Sail cannot read a Delta version from before the last checkpoint"
+_NEEDS_SPARK = "On S3, Sail fails on some Delta versions from before the last checkpoint"
 _NO_CONNECTOR = re.compile(r"DATA_SOURCE_NOT_FOUND|Failed to find (the )?data source")
 
 
@@ -80,7 +80,7 @@ class LakeTable:
         link = Path(engine.cleanup.enter_context(TemporaryDirectory()), "table")
         if self.kind == "delta":
             # Sail finds no log under a path with a space or an accent. Where it sees the file
-            # _last_checkpoint, it passes over the earlier checkpoints that an old version needs.
+            # _last_checkpoint, it fails on some of the earlier versions.
             table = Path(self.location)
             (link / "_delta_log").mkdir(parents=True)
             for child in [*table.iterdir(), *(table / "_delta_log").iterdir()]:
