@@ -89,13 +89,14 @@ class Suites:
         return Race(f"evaluate, an OTTO submission for {size:,} sessions", contenders)
 
     def limits(self) -> Race:
-        """Inputs of awkward shapes."""
-        even = self._log(clicks := self._scaled(3_300_000))
+        """Inputs of awkward shapes. A third of the clicks is just within a session's limit."""
+        even = self._log(clicks := self._scaled(2_900_000))
         hot, endless, files, packed = (
             inputs.skewed(self.folder, clicks, kind)
             for kind in ("item", "session", "files", "gzip")
         )
         catalog = Preparation(inputs.many_items(self.folder, items := self._scaled(2_000_000)))
+        cut_short = "--set=filter.long_sessions=truncate", '--set=filter.allow=["spanning-session"]'
         every_item = "--set=filter.min_item_clicks=1"
         of_catalog = self._with_baseline(catalog.log, 7, every_item)
         one = self._lists(examples := self._scaled(200_000))
@@ -105,9 +106,7 @@ class Suites:
             *Preparation(files, even.log).ours(remark="in 1,000 files"),
             *Preparation(packed, even.log).ours(remark="in one gzip file"),
             *Preparation(hot).ours(remark="a third of them on one item"),
-            *Preparation(endless).ours(
-                "--set=filter.long_sessions=truncate", remark="a third of them in one session"
-            ),
+            *Preparation(endless).ours(*cut_short, remark="a third of them in one session"),
             *catalog.ours(every_item, remark=f"prepare with {items:,} items"),
             *of_catalog.ours(remark=f"evaluate with {items:,} items"),
             *one.ours(*others, remark=f"20 models of {examples:,} lists"),

@@ -9,6 +9,7 @@ import psutil
 from pyspark.sql import SparkSession
 
 from sessrec_spark.engine.choice import CONNECT_MODE
+from sessrec_spark.engine.shipping import end_own_tasks
 
 
 @contextmanager
@@ -35,6 +36,7 @@ def sail_session(cores: int) -> Iterator[SparkSession]:
     from sessrec_spark.engine.sail_port import HOST, OnlyConnection
 
     with ExitStack() as stopping:
+        stopping.callback(end_own_tasks)
         server = SparkConnectServer(HOST, port=0)
         stopping.callback(lambda: server.running and server.stop())
         connection = OnlyConnection(server)

@@ -4,6 +4,8 @@ import pickle
 import re
 import sys
 import threading
+import time
+import traceback
 import uuid
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -98,6 +100,20 @@ def run_task(parcel: Parcel, names: list[str], schema: pa.Schema) -> Task:
 def is_interrupted() -> bool:
     """Return whether Ctrl-C was pressed during this call. Sail runs tasks in our own process."""
     return INTERRUPTED.is_set()
+
+
+def end_own_tasks() -> None:
+    """Stop the tasks that a failed job left running on Sail's threads, and wait for them.
+
+    If one were still running when Python exits, the process would abort and lose its exit code.
+    """
+    INTERRUPTED.set()
+    for _ in range(600):
+        others = [top for id_, top in sys._current_frames().items() if id_ != threading.get_ident()]
+        frames = (frame for top in others for frame, _ in traceback.walk_stack(top))
+        if not any(frame.f_code.co_filename == __file__ for frame in frames):
+            return
+        time.sleep(0.05)
 
 
 def reporting_errors(task: Task) -> Task:

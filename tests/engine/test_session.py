@@ -141,3 +141,33 @@ def test_ctrl_c_is_heard_while_python_waits_for_java(engine):
 
     with pytest.raises(KeyboardInterrupt):
         engine.spark._jvm.java.lang.Thread.sleep(5000)
+
+
+FAILS_BESIDE_A_BUSY_TASK = """
+import time
+import pyarrow as pa
+from sessrec_spark.engine.session import running
+from sessrec_spark.engine.tasks import map_numbers
+
+def kernel(number):
+    time.sleep(0.3)
+    assert number, "the first task fails"
+    while True:
+        for _ in range(2000):
+            pa.array(range(1000)).sort()
+        yield pa.table({"n": [number]})
+
+try:
+    with running() as engine:
+        map_numbers(2, kernel, pa.schema({"n": pa.int64()})).count()
+except Exception:
+    raise SystemExit(7)
+"""
+
+
+def test_a_task_that_outlives_its_failed_job_does_not_spoil_the_exit_code():
+    command = [sys.executable, "-c", FAILS_BESIDE_A_BUSY_TASK]
+
+    done = subprocess.run(command, env=helpers.environment(), capture_output=True, timeout=300)
+
+    assert done.returncode == 7, done.stderr
