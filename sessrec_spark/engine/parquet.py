@@ -65,6 +65,21 @@ def write_parquet(
         _copy(storage, written, folder)
 
 
+def sliced(frame: DataFrame, key: str, count: int) -> list[DataFrame]:
+    """Deal the rows out to `count` frames by the hash of `key`, through files on this machine."""
+    if count == 1:
+        return [frame]
+    engine, folder = current(), (current().scratch / uuid.uuid4().hex).as_uri()
+    engine.cleanup.callback(engine.storage.delete, folder)
+    parts = frame.withColumn(_PART, F.pmod(F.xxhash64(key), F.lit(count)))
+    writer = parts.write.option("maxRowGroupSize", 2**16).partitionBy(_PART)
+    writer.parquet(_writable(engine, folder))
+    folders = [join(folder, f"{_PART}={number}") for number in range(count)]
+    for empty in (one for one in folders if not engine.storage.entry(one)):
+        write_table(engine.storage, empty, schema_of(frame).empty_table())
+    return [read_parquet(one, schema_of(frame)) for one in folders]
+
+
 def write_table(storage: Storage, folder: str, rows: pa.Table) -> None:
     """Write a table that the driver holds, as a Parquet folder."""
     pq.write_table(rows, sink := pa.BufferOutputStream(), write_page_checksum=True)

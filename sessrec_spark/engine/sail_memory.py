@@ -16,6 +16,7 @@ Result = TypeVar("Result")
 _HASH_JOINS = "datafusion.optimizer.prefer_hash_join"
 _SWAPS_SIDES = "datafusion.optimizer.join_reordering"
 _BATCH_SIZE = "datafusion.execution.batch_size"
+_JOINED_ROW_BYTES = 150  # in a hash table, with room to spare
 _batch_rows = ContextVar("batch_rows", default=0)
 
 
@@ -46,6 +47,17 @@ def wide_rows(width: float) -> Iterator[None]:
 def row_group_options() -> dict[str, str]:
     """Return the writer's options under `wide_rows`. Sail holds a whole row group in memory."""
     return {"maxRowGroupSize": str(16 * rows)} if (rows := _batch_rows.get()) else {}
+
+
+def slices_to_join(rows: int) -> int:
+    """Return in how many slices to join so many narrow rows to others. On Spark it is always one.
+
+    Sail's hash join cannot spill, and its sort-merge join may fail at many times its memory limit.
+    """
+    if current().name != "sail":
+        return 1
+    limit = int(os.environ["SAIL_RUNTIME__MEMORY_POOL__FAIR__MAX_SIZE"])
+    return rows * _JOINED_ROW_BYTES // limit + 1
 
 
 def with_joins_that_fit(action: Callable[[], Result]) -> Result:

@@ -11,10 +11,13 @@ from pyspark.sql import functions as F
 
 from sessrec_spark.core import columns as col
 from sessrec_spark.engine.materialising import materialise
-from sessrec_spark.engine.sail_memory import wide_rows
+from sessrec_spark.engine.parquet import sliced
+from sessrec_spark.engine.sail_memory import slices_to_join, wide_rows
 from sessrec_spark.engine.session import job
+from sessrec_spark.engine.tasks import union
 from sessrec_spark.evaluation.checks.audit import require_distinct_keys
 from sessrec_spark.evaluation.join import (
+    EXAMPLE_KEY,
     join_to_truth,
     keyed_examples,
     mean_width,
@@ -35,6 +38,7 @@ from sessrec_spark.evaluation.truth.ground_truth import Truth
 from sessrec_spark.metrics.aggregation import estimates_by_session, hit_curves
 from sessrec_spark.predictions.prediction_format import PredictionFormat
 from sessrec_spark.predictions.reading import names_a_model
+from sessrec_spark.predictions.schema import ID
 from sessrec_spark.reports.content import ReportContent
 
 
@@ -82,12 +86,16 @@ def _join(lists: RunLists, examples: ExampleSet, width: float, *, is_alone: bool
     with job(f"Joining {lists.name} to the truth{fold}"), wide_rows(width):
         require_distinct_keys(examples, key, truth.info.path)
         keyed = keyed_examples(examples.frame, key, lists.items, with_all_columns=is_alone)
-        joined = join_to_truth(keyed, found.frame(lists.items), key, width)
-        ranks = with_target_ranks(joined, max(truth.options.k))
-        ranks = without_lists(ranks, lists, examples.count)  # the lists go no further
-        if key.is_timed:
-            ranks = with_latest_list_scored(ranks)
-        return audited(lists, materialise(ranks), examples)
+        slices, stored = slices_to_join(examples.count), []  # one, unless Sail lacks the memory
+        sides = sliced(keyed, EXAMPLE_KEY, slices), sliced(found.frame(lists.items), ID, slices)
+        for some_examples, their_lists in zip(*sides, strict=True):
+            joined = join_to_truth(some_examples, their_lists, key, width)
+            ranks = with_target_ranks(joined, max(truth.options.k))
+            ranks = without_lists(ranks, lists, examples.count)  # the lists go no further
+            if key.is_timed:
+                ranks = with_latest_list_scored(ranks)
+            stored.append(materialise(ranks))
+        return audited(lists, materialise(union(stored)) if slices > 1 else stored[0], examples)
 
 
 def _findings(scored: Scored, models: dict[str, list[str]], store: ScoreStore) -> Findings:
