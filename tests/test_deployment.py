@@ -127,7 +127,9 @@ def test_the_nightly_run_survives_a_lost_executor_and_equals_local_mode(sessrec,
     pd.testing.assert_frame_equal(remote, local, rtol=0, atol=1e-12)
     assert json.loads((tmp_path / "remote/s.json").read_text())["status"] == "ok"
     assert "Lost executor" in (tmp_path / "log").read_text()
-    assert {name.partition(" ")[0] for name in job_names(tmp_path / "events")} == {"sessrec"}
+    names = job_names(tmp_path / "events")
+    assert names
+    assert all(name.startswith(("sessrec ", "Listing leaf files")) for name in names)  # or Spark's
 
 
 @pytest.fixture(scope="module")
