@@ -177,11 +177,11 @@ def test_the_commands_work_on_a_connect_server_that_refuses_caching(server):
     run_tests(server[1], "-p", "tests.serverless", *CONFORMANCE)
 
 
-def test_the_commands_work_on_a_cluster_that_speculates(cluster, tmp_path):
+def test_the_commands_work_on_a_cluster_with_speculation_on(cluster, tmp_path):
+    """Spark copies a task only to another host, so on one machine no copy ever starts."""
     eagerly = ["=true", ".multiplier=0.5", ".quantile=0.1", ".minTaskRuntime=0", ".interval=20ms"]
     options = [f"--master={cluster[0]}", *(f"--conf=spark.speculation{one}" for one in eagerly)]
     options.append(f"--conf=spark.executor.extraJavaOptions={QUICK_JAVA}")
-    options += event_log(tmp_path / "events")
     client = environment(
         SESSREC_ENGINE="spark",
         SESSREC_TEST_SUBMIT=" ".join(options),
@@ -189,9 +189,6 @@ def test_the_commands_work_on_a_cluster_that_speculates(cluster, tmp_path):
     )
 
     run_tests(client, *CONFORMANCE)
-
-    tasks = events_in(tmp_path / "events", "TaskStart")
-    assert any(task["Task Info"]["Speculative"] for task in tasks)
 
 
 def test_the_event_log_of_evaluate_shows_named_jobs_with_a_join_the_udf_and_an_aggregate(tmp_path):
