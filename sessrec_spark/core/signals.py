@@ -67,7 +67,7 @@ def on_signal(kind: signal.Signals, action: Callable[[], None]) -> Iterator[None
 
 @contextmanager
 def _wrapping(kind: signal.Signals, handler: Callable[..., None]) -> Iterator[None]:
-    """Replace a signal's handler, if it has one, by one that is given the old as well."""
+    """Install `handler` for a signal that has one already. Its first argument is the old one."""
     before = signal.getsignal(kind)
     if not callable(before) or threading.current_thread() is not threading.main_thread():
         yield

@@ -50,9 +50,10 @@ def row_group_options() -> dict[str, str]:
 
 
 def slices_to_join(rows: int) -> int:
-    """Return in how many slices to join so many narrow rows to others. On Spark it is always one.
+    """Return the number of slices that a join needs, if its narrow side has this many rows.
 
-    Sail's hash join cannot spill, and its sort-merge join may fail at many times its memory limit.
+    On Spark it is always one. Sail's hash join cannot spill, and its sort-merge join may fail on
+    an input many times the size of its memory limit, so each slice must fit in memory.
     """
     if current().name != "sail":
         return 1

@@ -70,7 +70,11 @@ def measure_exposure(
 
 
 def _count_items(ks: Sequence[int], schema: pa.Schema, rows: pa.Table) -> Iterator[pa.Table]:
-    """Count the items of some lists by group. That takes a third of the time of an `explode`."""
+    """Count how often each item is listed, in each of the groups that `Exposure` describes.
+
+    Rows without an item count the lists themselves. On Sail this takes a third of the time of an
+    `explode`.
+    """
     lists = ragged.whole(rows[TOP])
     sizes = lists.value_lengths().fill_null(0).to_numpy()
     for size, count in zip(*np.unique(sizes, return_counts=True), strict=True):

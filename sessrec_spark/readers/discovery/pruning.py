@@ -70,9 +70,10 @@ def _keeping_times(
 
 
 def _recent_days(frame: DataFrame, column: str, days: DayRange) -> dict[str, date | None]:
-    """Return `_days_held` from the eve of `days` on, if no earlier day matters, and else nothing.
+    """Return the table's dates from the day before `days` on, without opening its older files.
 
-    None does in a table with a partition for each day. Its old files are then never opened.
+    The result is empty unless the column has the type `date` and holds both the first of `days`
+    and the day before. The caller must then look at the whole table.
     """
     if dict(frame.dtypes)[column] != "date" or days.first == DayRange().first:
         return {}
